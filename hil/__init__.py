@@ -1,0 +1,1 @@
+"""The simulated rig: field, optics, vehicle, virtual devices, faults and scoring."""

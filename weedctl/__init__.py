@@ -1,0 +1,1 @@
+"""A spot sprayer controller that learns crop from weed as it drives."""

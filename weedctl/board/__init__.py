@@ -1,0 +1,1 @@
+"""The valve board: wire protocol, firmware and the host end of the link."""

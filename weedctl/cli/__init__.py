@@ -1,0 +1,1 @@
+"""One small module a command: it parses, calls and prints."""

@@ -1,0 +1,50 @@
+"""The `weedctl` program. Command modules import their heavy parts only when run, so that it answers quickly."""
+
+import importlib
+import pkgutil
+import sys
+from importlib.metadata import entry_points
+
+import click
+
+import weedctl.cli
+from weedctl.errors import InputError, RunError
+
+HELPER_MODULES = {"main", "options"}
+
+
+class Commands(click.Group):
+    """Each module of this package, and each `weedctl.commands` entry point, is one command."""
+
+    def _built_in(self) -> set[str]:
+        return {module.name for module in pkgutil.iter_modules(weedctl.cli.__path__)} - HELPER_MODULES
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(self._built_in() | entry_points(group="weedctl.commands").names)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        command: click.Command | None = None
+        if cmd_name in self._built_in():
+            command = importlib.import_module(f"weedctl.cli.{cmd_name}").command
+        else:
+            for entry in entry_points(group="weedctl.commands", name=cmd_name):
+                command = entry.load()
+        return command
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click leaves quietly when the reader has gone
+        except (InputError, OSError) as error:
+            click.echo(f"weedctl: {error}", err=True)
+            sys.exit(2)
+        except RunError as error:
+            click.echo(f"weedctl: {error}", err=True)
+            sys.exit(1)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="weedctl")
+def main() -> None:
+    """Spot spraying that learns crop from weed as it drives."""

@@ -1,0 +1,18 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def settings_options(function: Function) -> Function:
+    """Adds the `config` and `overrides` arguments that `load_settings` takes."""
+    config = click.option(
+        "--config", type=click.Path(path_type=Path), metavar="FILE", help="The rig's YAML. Default: the reference rig."
+    )
+    overrides = click.option("--set", "overrides", multiple=True, metavar="KEY.PATH=VALUE", help="Change one setting.")
+    return config(overrides(function))

@@ -1,0 +1,27 @@
+"""All settings. The defaults are the reference rig."""
+
+from typing import Literal
+
+from weedctl.config.cameras import CropCamera, RowCamera
+from weedctl.config.devices import Board
+from weedctl.config.section import Section
+from weedctl.config.sprayer import Crop, Dose, Nozzles, Speed, Timing, Valves, Wheel
+from weedctl.config.vision import Vision
+
+
+class Settings(Section):
+    """A weedctl rig."""
+
+    version: Literal[1] = 1
+    """The format of this file."""
+    crop: Crop = Crop()
+    vision: Vision = Vision()
+    speed: Speed = Speed()
+    wheel: Wheel = Wheel()
+    nozzles: Nozzles = Nozzles()
+    valves: Valves = Valves()
+    dose: Dose = Dose()
+    timing: Timing = Timing()
+    crop_camera: CropCamera = CropCamera()
+    row_camera: RowCamera = RowCamera()
+    board: Board = Board()

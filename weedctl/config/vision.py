@@ -1,0 +1,18 @@
+"""Settings of the crop and weed classifier."""
+
+from typing import Literal
+
+from weedctl.config.section import Section
+
+Method = Literal["adaptive", "bayes", "bayes-static"]
+
+
+class Vision(Section):
+    """How crop is told from weed."""
+
+    method: Method = "adaptive"
+    """The classifier. `bayes` and `bayes-static` are references that damage a real crop."""
+    sensitivity: Literal["careful", "normal", "eager"] = "normal"
+    """Moves the trade-off between missed weeds and crop at risk."""
+    accept_crop_damage: bool = False
+    """Must be true before a rig will arm with `bayes` or `bayes-static`; docs/vision.md gives their crop damage."""

@@ -1,0 +1,1 @@
+"""Classified ground to timed valve states. No I/O, no clock."""

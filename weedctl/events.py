@@ -1,0 +1,282 @@
+"""The events and commands that the parts exchange.
+
+Ground axes: x to the right of travel, y forward, in mm. A position "in a frame" is measured from the point under the
+crop camera at that frame's exposure. `odo_mm` is distance by the wheel alone. Times in ns are on the host's monotonic
+clock, and an event's `host_ns` is when it was delivered.
+"""
+
+from enum import IntEnum
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from weedctl.reasons import Reason
+
+Camera = Literal["crop", "row"]
+PixelFormat = Literal["BayerRG8", "BayerGR8", "BayerGB8", "BayerBG8", "RGB8", "BGR8", "sRGB"]
+"""GenICam's names, all linear in light, and `sRGB` for a gamma-coded photo in B, G, R order."""
+
+
+class Message(msgspec.Struct, frozen=True, tag=True):
+    """Tagged by class name, so that a union of messages survives a pipe or a log."""
+
+
+# ---- Cameras and perception
+
+
+class Trigger(Message, frozen=True):
+    """Command: expose now. A ground trigger fires both cameras; a metering one only reads the light."""
+
+    trigger_id: int
+    metering: bool
+    odo_mm: float
+    speed_m_s: float
+
+
+class Exposure(Message, frozen=True):
+    """Command to a camera, and what a frame was really taken with. Gains are linear factors."""
+
+    camera: Camera
+    exposure_us: float
+    gain: float
+    red_gain: float
+    blue_gain: float
+
+
+class Frame(Message, frozen=True):
+    """Event for Perception: a picture as the camera delivers it. `exposed_ns` is the middle of its exposure."""
+
+    camera: Camera
+    trigger: Trigger
+    exposed_ns: int
+    pixel_format: PixelFormat
+    pixels: NDArray[np.uint8]
+    exposure: Exposure | None = None
+
+
+class SetSensitivity(Message, frozen=True):
+    """Event for Perception."""
+
+    sensitivity: Literal["careful", "normal", "eager"]
+
+
+class NewField(Message, frozen=True):
+    """Event for Perception: forget what was learned."""
+
+
+class Cell(IntEnum):
+    SOIL = 0  # nothing to hit and nothing to protect
+    CROP = 1  # kept dry, with the crop margin
+    WEED = 2  # to be wetted
+    DOUBT = 3  # a plant that may be crop: protected like it
+    UNSEEN = 4  # the grey board, or beyond the picture: kept dry, with no margin
+
+
+class Row(Message, frozen=True):
+    """The crop row nearest the middle, in a frame: it crosses y = 0 at `offset_mm`."""
+
+    offset_mm: float
+    heading_deg: float  # positive when the row runs off to the right
+    confidence: float  # 0 to 1
+    width_mm: float = 0.0  # 0 where not known
+
+
+class GroundMotion(Message, frozen=True):
+    """Where the crop camera is now, in the frame of `since_trigger_id`, as the soil itself shows."""
+
+    since_trigger_id: int
+    forward_mm: float
+    right_mm: float
+    yaw_deg: float  # positive for a turn to the right
+    error_mm: float  # one standard deviation of `forward_mm` and `right_mm`
+
+
+class Plant(Message, frozen=True):
+    """One plant in a frame and why it was judged so, for people to read."""
+
+    x_mm: float
+    y_mm: float
+    area_mm2: float
+    verdict: Cell
+    evidence: dict[str, float]
+
+
+class Sighting(Message, frozen=True):
+    """What Perception made of one ground frame. `cells` holds `Cell` values, with its first row furthest forward."""
+
+    trigger_id: int
+    exposed_ns: int
+    cells: NDArray[np.uint8]
+    cell_mm: float
+    left_mm: float  # x of the left edge of `cells`
+    front_mm: float  # y of its front edge
+    row: Row | None = None
+    unfit: Reason | None = None  # set when none of this ground may be sprayed
+    caution: Reason | None = None  # set when Perception holds back in the row, yet still marks other weeds
+    motion: GroundMotion | None = None
+    plants: tuple[Plant, ...] = ()
+    feature_means: dict[str, tuple[float, float, float]] = {}  # name: crop mean, weed mean, pooled spread
+
+
+class LightReading(Message, frozen=True):
+    """What the crop camera showed of the light and the lens, on any frame."""
+
+    trigger_id: int
+    board_level: float | None  # 0 to 255; None when the grey board is hidden or not to be trusted
+    sharpness: float
+
+
+PerceptionEvent = Frame | SetSensitivity | NewField
+PerceptionCommand = Sighting | Exposure | LightReading
+
+
+# ---- Events for the Controller
+
+
+class Tick(Message, frozen=True):
+    """Time has passed. Drivers deliver one every `timing.tick_ms`, after the other events that are due."""
+
+    host_ns: int
+
+
+class EncoderEdges(Message, frozen=True):
+    """Edges since the last batch, oldest first. A step is +1 or -1, or more where `lost` edges were made good."""
+
+    host_ns: int
+    edges_ns: tuple[int, ...]
+    steps: tuple[int, ...]
+    lost: int = 0
+
+
+class GroundClassified(Message, frozen=True):
+    host_ns: int
+    sighting: Sighting
+
+
+class Arm(Message, frozen=True):
+    host_ns: int
+
+
+class Disarm(Message, frozen=True):
+    host_ns: int
+
+
+class ArmButton(Message, frozen=True):
+    """The button's debounced level, at start and on each change. A press toggles arming."""
+
+    host_ns: int
+    pressed: bool
+
+
+class Lift(Message, frozen=True):
+    host_ns: int
+    lifted: bool
+
+
+class DeviceState(Message, frozen=True):
+    """A device went missing (`problem` says how) or is in use again (`problem` is None)."""
+
+    host_ns: int
+    device: Literal["crop-camera", "row-camera", "encoder"]
+    problem: str | None
+
+
+class BoardLinked(Message, frozen=True):
+    """The handshake is done and the clocks agree. `was_reset`: the board has restarted since it was last linked."""
+
+    host_ns: int
+    was_reset: bool
+
+
+class BoardLost(Message, frozen=True):
+    host_ns: int
+    problem: str
+
+
+class BoardReport(Message, frozen=True):
+    """The board's acknowledgement. Counts are of valve states since the report before."""
+
+    host_ns: int
+    pressure_ok: bool
+    states_accepted: int
+    states_dropped: int  # late, damaged or lost on the way
+
+
+ControllerEvent = (
+    Tick
+    | EncoderEdges
+    | GroundClassified
+    | Arm
+    | Disarm
+    | ArmButton
+    | Lift
+    | DeviceState
+    | BoardLinked
+    | BoardLost
+    | BoardReport
+)
+
+
+# ---- Commands from the Controller
+
+
+class ValveState(msgspec.Struct, frozen=True, array_like=True):
+    """Drive exactly these valves over this time. Bit 0 of `nozzles` is the leftmost."""
+
+    start_ns: int
+    end_ns: int
+    nozzles: int
+
+
+class QueueValves(Message, frozen=True):
+    """States in time order, none overlapping another or any queued before. Between states all valves are shut."""
+
+    states: tuple[ValveState, ...]
+
+
+class CloseValves(Message, frozen=True):
+    """Shut every nozzle valve now and forget the queue."""
+
+
+class SetMaster(Message, frozen=True):
+    """The master valve. It holds until changed, or until the link is lost, which shuts it."""
+
+    open: bool
+
+
+class Shot(Message, frozen=True):
+    """For the record: a stretch of ground under one nozzle, and what became of it.
+
+    `x_mm`, `start_mm` and `end_mm` give the wetted stretch in the frame of `trigger_id`; `x_mm` holds at its start.
+    """
+
+    nozzle: int
+    trigger_id: int
+    x_mm: float
+    start_mm: float
+    end_mm: float
+    odo_mm: float  # the odometer as the start is wetted
+    dropped: Reason | None  # None when it was fired in full
+    open_ns: int  # the first pulse's drive begins; 0 when none was queued
+    close_ns: int  # the last pulse's drive ends
+    pulses: int
+    volume_ul: float
+
+
+class Stretch(Message, frozen=True):
+    """For the record: ground that the nozzles have passed, in `odo_mm`, and why it was left untreated if it was."""
+
+    start_mm: float
+    end_mm: float
+    untreated: Reason | None
+
+
+class StateChanged(Message, frozen=True):
+    armed: bool
+    hold: Reason | None  # why it is not spraying; None when it is
+
+
+BoardCommand = QueueValves | CloseValves | SetMaster
+ControllerCommand = Trigger | BoardCommand | Shot | Stretch | StateChanged

@@ -1,0 +1,1 @@
+"""Pixels to classified ground. No I/O, no clock."""

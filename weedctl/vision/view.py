@@ -1,0 +1,50 @@
+"""The one picture space that all vision works in, and the interface that classifiers share."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weedctl.events import Plant, Row
+from weedctl.reasons import Reason
+
+PIXEL_MM = 1.25
+CELL_PX = 4
+CELL_MM = PIXEL_MM * CELL_PX
+
+
+@dataclass(frozen=True)
+class GroundView:
+    """A crop frame past Perception's door: upright, gamma-coded sRGB, `PIXEL_MM` a pixel, sides a multiple of 8."""
+
+    bgr: NDArray[np.uint8]
+    seen: NDArray[np.bool_]  # one a cell; false on the grey board and where there is no picture
+    left_mm: float  # x of the left edge
+    front_mm: float  # y of the top edge
+    odo_mm: float
+    fresh_mm: float  # ground within this of y = 0 is new; the rest is context, not to be learned from twice
+
+
+@dataclass(frozen=True)
+class Vegetation:
+    leaf: NDArray[np.uint8]  # one a pixel: 1 on a leaf, else 0
+    cover: NDArray[np.uint8]  # one a cell: how many of its pixels are leaf
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A classifier's answer. The fields mean what they do in `Sighting`."""
+
+    cells: NDArray[np.uint8]
+    row: Row | None
+    unfit: Reason | None = None
+    caution: Reason | None = None
+    plants: tuple[Plant, ...] = ()
+    feature_means: dict[str, tuple[float, float, float]] = field(default_factory=dict)
+
+
+class Classifier(Protocol):
+    def classify(self, view: GroundView, vegetation: Vegetation, row: Row | None) -> Verdict:
+        """Give every cell of the view a `Cell` value, and learn from its fresh ground. Views come in driving order."""
+        ...
