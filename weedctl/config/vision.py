@@ -5,6 +5,7 @@ from typing import Literal
 from weedctl.config.section import Section
 
 Method = Literal["adaptive", "bayes", "bayes-static"]
+Sensitivity = Literal["careful", "normal", "eager"]
 
 
 class Vision(Section):
@@ -12,7 +13,7 @@ class Vision(Section):
 
     method: Method = "adaptive"
     """The classifier. `bayes` and `bayes-static` are references that damage a real crop."""
-    sensitivity: Literal["careful", "normal", "eager"] = "normal"
+    sensitivity: Sensitivity = "normal"
     """Moves the trade-off between missed weeds and crop at risk."""
     accept_crop_damage: bool = False
     """Must be true before a rig will arm with `bayes` or `bayes-static`; docs/vision.md gives their crop damage."""
