@@ -9,10 +9,14 @@ import click
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def overrides_option(function: Function) -> Function:
+    option = click.option("--set", "overrides", multiple=True, metavar="KEY.PATH=VALUE", help="Change one setting.")
+    return option(function)
+
+
 def settings_options(function: Function) -> Function:
     """Adds the `config` and `overrides` arguments that `load_settings` takes."""
     config = click.option(
         "--config", type=click.Path(path_type=Path), metavar="FILE", help="The rig's YAML. Default: the reference rig."
     )
-    overrides = click.option("--set", "overrides", multiple=True, metavar="KEY.PATH=VALUE", help="Change one setting.")
-    return config(overrides(function))
+    return config(overrides_option(function))
