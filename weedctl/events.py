@@ -116,6 +116,7 @@ class Sighting(Message, frozen=True):
     unfit: Reason | None = None  # set when none of this ground may be sprayed
     caution: Reason | None = None  # set when Perception holds back in the row, yet still marks other weeds
     motion: GroundMotion | None = None
+    unmatched: bool = False  # this frame and the one just before both show soil texture, but none in common
     plants: tuple[Plant, ...] = ()
     feature_means: dict[str, tuple[float, float, float]] = {}  # name: crop mean, weed mean, pooled spread
 
@@ -126,6 +127,7 @@ class LightReading(Message, frozen=True):
     trigger_id: int
     board_level: float | None  # 0 to 255; None when the grey board is hidden or not to be trusted
     sharpness: float
+    ground_moved: bool = False  # the wheel has stood since the last reading, yet the picture is of other ground
 
 
 PerceptionEvent = Frame | SetSensitivity | NewField
@@ -155,12 +157,24 @@ class GroundClassified(Message, frozen=True):
     sighting: Sighting
 
 
+class LightRead(Message, frozen=True):
+    host_ns: int
+    reading: LightReading
+
+
 class Arm(Message, frozen=True):
     host_ns: int
 
 
 class Disarm(Message, frozen=True):
     host_ns: int
+
+
+class SetDryRun(Message, frozen=True):
+    """In a dry run shots are planned and recorded as dropped, and no valve opens."""
+
+    host_ns: int
+    dry_run: bool
 
 
 class ArmButton(Message, frozen=True):
@@ -208,6 +222,8 @@ ControllerEvent = (
     Tick
     | EncoderEdges
     | GroundClassified
+    | LightRead
+    | SetDryRun
     | Arm
     | Disarm
     | ArmButton

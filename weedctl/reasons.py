@@ -6,6 +6,7 @@ from enum import StrEnum
 class Reason(StrEnum):
     DISARMED = "disarmed"
     RESTARTED = "restarted"
+    UNSAFE_METHOD = "unsafe-method"
     BOARD_RESET = "board-reset"
     NO_PRESSURE = "no-pressure"
     NO_BOARD = "no-board"
@@ -36,6 +37,7 @@ class Reason(StrEnum):
 WORDS: dict[Reason, str] = {
     Reason.DISARMED: "Not armed. Arm it to spray.",
     Reason.RESTARTED: "Just started. Arm it to spray.",
+    Reason.UNSAFE_METHOD: "This method damages the crop. Choose adaptive, or set vision.accept_crop_damage.",
     Reason.BOARD_RESET: "The valve board restarted. Check its power, then arm again.",
     Reason.NO_PRESSURE: "No spray pressure. Check the tank and the pump, then arm again.",
     Reason.NO_BOARD: "The valve board does not answer. Check its USB cable.",

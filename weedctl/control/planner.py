@@ -1,0 +1,145 @@
+"""From the ground map to targets: stretches under each nozzle that hold weed and are clear of the crop."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from weedctl.config.settings import Settings
+from weedctl.control.course import Course, Floats
+from weedctl.control.ground_map import GroundMap, Patch
+from weedctl.events import Sighting
+from weedctl.reasons import Reason
+
+LANE_MM = 1e5  # lanes are laid end to end this far apart, so that one sort serves them all
+ROUNDING_MM = 1e-3
+SEAM_MM = 2.0  # frames join to well within this
+
+
+class Target(NamedTuple):
+    """Positions are odometer readings as that ground is under the nozzle."""
+
+    start_mm: float
+    end_mm: float
+    nozzle: int
+    room_start_mm: float  # a shot may grow this far before it meets crop or unseen ground
+    room_end_mm: float
+
+
+@dataclass(slots=True)
+class Span:
+    """A patch on the odometer's axis."""
+
+    start_mm: float
+    end_mm: float
+    patch: Patch
+
+
+def union(starts: Floats, ends: Floats, bridge: float = 0.0) -> tuple[Floats, Floats]:
+    """Merged intervals in order. Starts and ends can be sorted apart: only where none is open does it matter."""
+    if len(starts) == 0:
+        return starts, ends
+    starts, ends = np.sort(starts), np.sort(ends)
+    gaps = np.flatnonzero(starts[1:] > ends[:-1] + bridge)
+    return np.concatenate([starts[:1], starts[gaps + 1]]), np.concatenate([ends[gaps], ends[-1:]])
+
+
+class Planner:
+    """Every frame refines the course, so all ground that is still ahead of the nozzles is planned afresh."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._nozzles = settings.nozzles
+        self._margin_mm = settings.crop.margin_mm
+        self._map = GroundMap(settings)
+        self._met: list[tuple[Patch, Floats, Floats]] = []  # each weed cell's nozzle and reading in the last plan
+        self.course = Course()
+        self.spans: list[Span] = []
+
+    def forget(self) -> None:
+        self._map.patches.clear()
+        self._met, self.spans = [], []
+
+    def unfit_at(self, odo_mm: float) -> Reason | None:
+        for span in self.spans:
+            if span.start_mm - SEAM_MM <= odo_mm <= span.end_mm:
+                return span.patch.unfit
+        return Reason.NO_FRAME
+
+    def add(self, sighting: Sighting, course: Course, done_mm: list[float]) -> list[Target]:
+        """All targets in order of their start, but for ground before `done_mm`, which has a reading a nozzle."""
+        # Weeds are struck off by the plan that they were dealt with in: the next may shift them by a mm or a lane.
+        for patch, lanes, odos_mm in self._met:
+            done = np.take(done_mm, lanes.astype(np.intp), mode="clip")
+            patch.weeds = patch.weeds[:, odos_mm > done]
+        self._map.add(sighting, course.pose)
+        self.course = course
+        self.spans = self._spans()
+        weed_starts, weed_ends = self._weeds()
+        room_starts, room_ends = self._room()
+        # Each weed stretch meets a run of consecutive rooms; list every such pair.
+        first = np.searchsorted(room_ends, weed_starts, side="right")
+        counts = np.maximum(np.searchsorted(room_starts, weed_ends) - first, 0)
+        weed = np.repeat(np.arange(len(first)), counts)
+        room = np.arange(len(weed)) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+        room_starts, room_ends = room_starts[room], room_ends[room]
+        starts, ends = np.maximum(weed_starts[weed], room_starts), np.minimum(weed_ends[weed], room_ends)
+        lanes = np.rint(starts / LANE_MM)
+        starts, ends, room_starts, room_ends = (
+            np.array([starts, ends, room_starts, room_ends]) + (course.odo_mm - lanes * LANE_MM)
+        ).tolist()
+        return sorted(map(Target, starts, ends, lanes.astype(int).tolist(), room_starts, room_ends))
+
+    def _meet(self, points: Floats) -> tuple[Floats, Floats]:
+        """In nozzle pitches from the first nozzle, and in odometer readings."""
+        x_mm, odos_mm = self.course.meet(points[0], points[1], self._nozzles.behind_camera_mm)
+        return (x_mm - self._nozzles.x_mm(0)) / self._nozzles.pitch_mm, odos_mm
+
+    def _spans(self) -> list[Span]:
+        patches = self._map.patches
+        ends = [patch.pose.to_map(0.0, y_mm) for patch in patches for y_mm in (patch.rear_mm, patch.front_mm)]
+        odos_mm = self._meet(np.array(ends).T)[1].tolist()
+        return list(map(Span, odos_mm[::2], odos_mm[1::2], patches))
+
+    def _weeds(self) -> tuple[Floats, Floats]:
+        nozzles, patches = self._nozzles, self._map.patches
+        weeds = np.concatenate([patch.weeds for patch in patches], axis=1)
+        across, odos_mm = self._meet(weeds)
+        lanes = np.rint(across)
+        self._met, first = [], 0
+        for patch in patches:
+            last = first + patch.weeds.shape[1]
+            self._met.append((patch, lanes[first:last], odos_mm[first:last]))
+            first = last
+        reached = np.abs(across - lanes) * nozzles.pitch_mm <= nozzles.jet_across_mm / 2 + ROUNDING_MM
+        reached &= (lanes >= 0) & (lanes < nozzles.count)
+        places = (lanes * LANE_MM + (odos_mm - self.course.odo_mm))[reached]
+        halves_mm = weeds[2][reached] / self.course.forward
+        return union(places - halves_mm, places + halves_mm, bridge=nozzles.jet_along_mm - SEAM_MM)
+
+    def _room(self) -> tuple[Floats, Floats]:
+        """What is left of the lanes once the crop, its margin and all unseen ground are taken out."""
+        nozzles, course = self._nozzles, self.course
+        dry = np.concatenate([patch.dry for patch in self._map.patches], axis=1)
+        across, odos_mm = self._meet(dry)
+        ahead_mm = odos_mm - course.odo_mm
+        # Half the margin is there for placement. Doubt beyond that widens it, the more the further it is carried.
+        doubt_mm = np.maximum(2 * course.error * np.abs(ahead_mm) - self._margin_mm / 2, 0)
+        margins_mm = dry[4] * (self._margin_mm + doubt_mm)
+        touch_mm = dry[2] + nozzles.jet_across_mm / 2
+        reach = (touch_mm + margins_mm - ROUNDING_MM) / nozzles.pitch_mm
+        lanes = np.ceil(across - reach) + np.arange(int(2 * reach.max(initial=0)) + 1)[:, None]
+        near = (lanes <= across + reach) & (lanes >= 0) & (lanes < nozzles.count)
+        gaps_mm = np.maximum(np.abs(lanes - across) * nozzles.pitch_mm - touch_mm, 0)
+        halves_mm = ((dry[3] + np.sqrt(np.maximum(margins_mm**2 - gaps_mm**2, 0))) / course.forward)[near]
+        places = (lanes * LANE_MM + ahead_mm)[near]
+
+        fit = np.array([(span.start_mm, span.end_mm) for span in self.spans if span.patch.unfit is None])
+        seen_starts, seen_ends = union(*(fit.reshape(-1, 2).T - course.odo_mm), bridge=SEAM_MM)
+        origins = np.arange(nozzles.count)[:, None] * LANE_MM
+        unseen_starts = origins + np.append(-LANE_MM / 2, seen_ends)
+        unseen_ends = origins + np.append(seen_starts, LANE_MM / 2)
+        starts, ends = union(
+            np.concatenate([places - halves_mm, unseen_starts.ravel()]),
+            np.concatenate([places + halves_mm, unseen_ends.ravel()]),
+        )
+        return ends[:-1], starts[1:]

@@ -1,0 +1,57 @@
+"""Targets waiting their turn, and how each becomes a shot as the nozzles near it."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from weedctl.config.settings import Settings
+from weedctl.control.course import Course
+from weedctl.control.dosing import Dosing
+from weedctl.control.planner import SEAM_MM, Planner, Target
+from weedctl.events import Sighting
+
+
+class Aim(NamedTuple):
+    """A shot that is fixed. Positions are odometer readings as that ground is under the nozzle."""
+
+    nozzle: int
+    start_mm: float
+    end_mm: float
+
+
+class ShotQueue:
+    def __init__(self, settings: Settings) -> None:
+        self.planner = Planner(settings)
+        self.dosing = Dosing(settings)
+        self._targets: list[Target] = []
+        self._wetted_mm = [-math.inf] * settings.nozzles.count  # how far each lane is spoken for; it never goes back
+        self._done_mm = [-math.inf] * settings.nozzles.count  # the same, with targets that had no room for a shot
+
+    def add(self, sighting: Sighting, course: Course) -> None:
+        self._targets = self.planner.add(sighting, course, self._done_mm)
+
+    def forget(self) -> None:
+        self.planner.forget()
+        self._targets = []
+
+    def close_up_to(self, odo_mm: float) -> None:
+        """No shot will begin before this."""
+        self._wetted_mm = [max(odo_mm, wetted_mm) for wetted_mm in self._wetted_mm]
+
+    def take(self, until_mm: float, speed_mm_ms: float, earliest_mm: float = -math.inf) -> Iterator[Aim]:
+        """Fix the shots for targets that begin by `until_mm`. None grows back past `earliest_mm`."""
+        while self._targets and self._targets[0].start_mm <= until_mm:
+            target = heapq.heappop(self._targets)
+            nozzle = target.nozzle
+            from_mm = max(self._wetted_mm[nozzle], min(earliest_mm, target.start_mm))
+            ends = self.dosing.fit(target, from_mm, speed_mm_ms)
+            if ends is None:
+                self._done_mm[nozzle] = max(self._done_mm[nozzle], target.end_mm)
+                continue
+            self._wetted_mm[nozzle] = self._done_mm[nozzle] = ends[1]
+            if target.end_mm > ends[1] + SEAM_MM:
+                heapq.heappush(self._targets, target._replace(start_mm=ends[1]))
+            else:
+                self._done_mm[nozzle] = max(ends[1], target.end_mm)
+            yield Aim(nozzle, *ends)

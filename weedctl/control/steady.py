@@ -1,0 +1,41 @@
+"""The daemon's ground map and planner at one steady speed, with no clock: for folders of photos."""
+
+import math
+from typing import NamedTuple
+
+from weedctl.config.settings import Settings
+from weedctl.control.course import Course, Pose
+from weedctl.control.shots import ShotQueue
+from weedctl.events import Sighting
+
+
+class Wetted(NamedTuple):
+    """A rectangle of ground. Its y is on the axis of the `odo_mm` that frames were added at."""
+
+    x_mm: float  # of its middle
+    width_mm: float
+    start_mm: float
+    end_mm: float
+
+
+class SteadyPass:
+    def __init__(self, settings: Settings, speed_m_s: float) -> None:
+        self._nozzles = settings.nozzles
+        self._speed_m_s = speed_m_s
+        self._shots = ShotQueue(settings)
+
+    def add(self, sighting: Sighting, odo_mm: float) -> list[Wetted]:
+        """The shots for ground behind this frame's centre. The rest wait for the next frame, as they do on a rig."""
+        self._shots.add(sighting, Course(odo_mm, Pose(0.0, odo_mm)))
+        return self._take(odo_mm + self._nozzles.behind_camera_mm)
+
+    def finish(self) -> list[Wetted]:
+        return self._take(math.inf)
+
+    def _take(self, until_mm: float) -> list[Wetted]:
+        nozzles = self._nozzles
+        behind_mm = nozzles.behind_camera_mm
+        return [
+            Wetted(nozzles.x_mm(aim.nozzle), nozzles.jet_across_mm, aim.start_mm - behind_mm, aim.end_mm - behind_mm)
+            for aim in self._shots.take(until_mm, self._speed_m_s)
+        ]
