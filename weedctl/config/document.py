@@ -66,7 +66,7 @@ def parse_override(override: str) -> Node:
     # The shell has already delimited the value, so a `#` or `: ` in it is text, not YAML.
     node: Node = Scalar(place, text)
     if text.startswith(("[", "{", '"', "'")):
-        node = _Parser(text, place.source, numbered=False).document()
+        node = _Parser(text, place.source, numbered=False).document(tuple(names))
     for name in reversed(names):
         node = Entries(place, [(Scalar(place, name), node)])
     return node
@@ -83,13 +83,13 @@ class _Parser:
         self._anchors: dict[str | None, Scalar] = {}
         self._key: Key = ()
 
-    def document(self) -> Node:
+    def document(self, key: Key = ()) -> Node:
         root: Node = Scalar(self._place(0), "")
         started = False
         try:
             for event in self._events:
                 if isinstance(event, yaml.DocumentStartEvent):
-                    node = self._node(next(self._events), ())
+                    node = self._node(next(self._events), key)
                     if isinstance(node, Scalar) and node.is_null:
                         continue
                     if started:

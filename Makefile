@@ -1,0 +1,37 @@
+# Each target sets up .venv first. It needs only Python 3.11 or newer: `make PYTHON=python3.12 test` picks another.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint soak generated
+
+demo: $(INSTALLED)
+	$(BIN)/weedctl sim
+
+test: $(INSTALLED)-dev
+	$(BIN)/pytest -n auto
+
+soak: $(INSTALLED)-dev
+	$(BIN)/pytest -n auto -m soak
+
+lint: $(INSTALLED)-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+
+# config/reference.yaml, config/schema.json and the reference in docs/config.md
+generated: $(INSTALLED)
+	$(BIN)/python -m weedctl.config.generated
+
+# pip, not python, marks a finished environment: a failed `venv` leaves python behind.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "weedctl needs Python 3.11 or newer: set PYTHON.")'
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(INSTALLED)-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $(INSTALLED) $@

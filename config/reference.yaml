@@ -1,0 +1,161 @@
+# The reference rig.
+# After a change, run `weedctl check` on this file. A key that is left out takes its default.
+
+# The format of this file.
+version: 1
+
+# The crop being sprayed.
+crop:
+  # Distance between rows.
+  row_spacing_mm: 500  # 100 to 2000
+  # Height of the tallest leaves above the soil.
+  canopy_height_mm: 40  # 0 to 500
+  # Ground kept dry all round the crop.
+  margin_mm: 10  # 0 to 200
+
+# How crop is told from weed.
+vision:
+  # The classifier. `bayes` and `bayes-static` are references that damage a real crop.
+  method: adaptive  # adaptive, bayes, bayes-static
+  # Moves the trade-off between missed weeds and crop at risk.
+  sensitivity: normal  # careful, normal, eager
+  # Must be true before a rig will arm with `bayes` or `bayes-static`; docs/vision.md gives their crop damage.
+  accept_crop_damage: false  # true, false
+
+# The working range. Outside it the valves stay shut.
+speed:
+  # Slower than this counts as standing still.
+  min_m_s: 0.1  # 0.05 to 10
+  # The top speed that the rig must be able to serve.
+  max_m_s: 4  # 0.1 to 10
+
+# The ground wheel and its encoder.
+wheel:
+  # Travel for each counted encoder edge.
+  edge_mm: 1  # 0.05 to 10
+  # Travel between pictures.
+  trigger_every_mm: 500  # 50 to 2000
+  # Whether slip, crabbing and turning are measured from the soil and made good.
+  correct_by_camera: true  # true, false
+  # Spraying is held when wheel and camera disagree by more than this.
+  max_slip_pct: 15  # 2 to 25
+
+# The nozzle bar. Nozzle 1 is the leftmost, looking forward.
+nozzles:
+  # How many nozzles there are.
+  count: 25  # 1 to 64
+  # Distance between neighbours.
+  pitch_mm: 20  # 5 to 500
+  # How far the bar is behind the crop camera's centre.
+  behind_camera_mm: 800  # 100 to 5000
+  # How far the bar's middle is to the right of the crop camera's centre.
+  right_of_camera_mm: 0  # -1000 to 1000
+  # Width of the ground that one jet wets.
+  jet_across_mm: 20  # 2 to 600
+  # Length of the ground that one jet wets at rest.
+  jet_along_mm: 10  # 2 to 300
+  # Flow of one open nozzle.
+  flow_l_min: 0.066  # 0.001 to 10
+
+# How the nozzle valves answer.
+valves:
+  # From switching on to liquid leaving.
+  open_delay_ms: 4  # 0 to 100
+  # From switching off to liquid stopping.
+  close_delay_ms: 3  # 0 to 100
+  # The briefest flow that still makes a clean jet.
+  shortest_pulse_ms: 5  # 1 to 200
+  # From nozzle to leaf.
+  flight_ms: 25  # 0 to 300
+  # How long the pressure switch may take to close once the master valve opens.
+  pressure_rise_ms: 300  # 0 to 5000
+
+# Spray liquid on the ground of a shot. Valves are pulsed to stay inside this window.
+dose:
+  # A shot that would get less is not fired.
+  min_l_ha: 90  # 1 to 10000
+  # No shot gets more.
+  max_l_ha: 200  # 1 to 10000
+
+# The time budget from exposure to valve.
+timing:
+  # Allowed for a picture to reach the computer.
+  transfer_ms: 12  # 0 to 500
+  # Allowed for classifying it.
+  perception_ms: 35  # 0 to 2000
+  # How far ahead valve states are sent to the board.
+  lookahead_ms: 30  # 10 to 60
+  # The control loop's period.
+  tick_ms: 10  # 2 to 20
+
+# The camera that looks straight down.
+crop_camera:
+  # Picture size along travel.
+  along_px: 1392  # 64 to 8192
+  # Picture size across travel.
+  across_px: 1040  # 64 to 8192
+  # The clockwise turn that puts forward at the top of the camera's picture.
+  turn_deg: 0  # 0, 90, 180, 270
+  # Height of the lens above the soil.
+  height_mm: 1000  # 200 to 3000
+  # Focal length of the lens, in pixels.
+  focal_length_px: 1392  # 50 to 20000
+  # Exposure is cut short so that the ground moves no further than this.
+  max_blur_mm: 1.5  # 0.1 to 10
+
+  # The most and least that a camera is asked for. It may grant less.
+  exposure:
+    # The shortest exposure.
+    shortest_us: 20  # 1 to 1000
+    # The highest gain, as a factor: 16 is 24 dB.
+    max_gain: 16  # 1 to 256
+
+  # The 50% grey board, as a box in the upright crop picture, where the top is forward.
+  grey_board:
+    # Whether the rig has one.
+    enabled: true  # true, false
+    # The box's left edge.
+    left_px: 16  # at least 0
+    # The box's top edge.
+    top_px: 616  # at least 0
+    # The box's width.
+    width_px: 96  # at least 8
+    # The box's height.
+    height_px: 160  # at least 8
+
+# The camera that looks ahead along the rows.
+row_camera:
+  # Whether the rig has one. Without it the row is tracked from the crop camera alone.
+  enabled: true  # true, false
+  # Picture width.
+  width_px: 640  # 64 to 4096
+  # Picture height.
+  height_px: 480  # 48 to 4096
+  # Focal length of the lens, in pixels.
+  focal_length_px: 485  # 50 to 20000
+  # Height of the lens above the soil.
+  height_mm: 1000  # 200 to 3000
+  # How far below level it looks.
+  pitch_deg: 45  # 15 to 80
+  # How far to the right it looks.
+  yaw_deg: 0  # -20 to 20
+  # How far it leans clockwise, seen from behind.
+  roll_deg: 0  # -20 to 20
+  # How far its foot is ahead of the crop camera's centre.
+  ahead_mm: 0  # -2000 to 3000
+  # How far its foot is to the right of the crop camera's centre.
+  right_mm: 0  # -1000 to 1000
+  # Exposure is cut short so that the ground moves no further than this.
+  max_blur_mm: 5  # 0.1 to 50
+
+  # The most and least that a camera is asked for. It may grant less.
+  exposure:
+    # The shortest exposure.
+    shortest_us: 20  # 1 to 1000
+    # The highest gain, as a factor: 16 is 24 dB.
+    max_gain: 16  # 1 to 256
+
+# The valve board.
+board:
+  # Its serial port.
+  port: /dev/weedctl-board

@@ -1,0 +1,98 @@
+"""The commented config file, the JSON Schema and the manual's tables, all written from the `Settings` model."""
+
+import json
+import math
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from weedctl.config.settings import Settings
+
+Schema = dict[str, Any]
+
+WIDTH = 110
+INTRODUCTION = "After a change, run `weedctl check` on this file. A key that is left out takes its default."
+
+
+def commented_yaml(settings: Settings, title: str) -> str:
+    schema = Settings.model_json_schema()
+    heading = [*_comment(title, ""), *_comment(INTRODUCTION, ""), ""]
+    return "\n".join([*heading, *_yaml_lines(schema, schema, settings.model_dump(mode="json"), "")]) + "\n"
+
+
+def json_schema() -> str:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Settings.model_json_schema()}
+    return json.dumps(schema | {"required": ["version"]}, indent=2) + "\n"
+
+
+def markdown_tables() -> str:
+    schema = Settings.model_json_schema()
+    return "\n".join(_tables(schema, schema, Settings().model_dump(mode="json"), "")) + "\n"
+
+
+def _properties(root: Schema, section: Schema) -> Iterator[tuple[str, Schema]]:
+    for name, field in section["properties"].items():
+        yield name, _resolve(root, field)
+
+
+def _resolve(root: Schema, field: Schema) -> Schema:
+    """Folds references and "or null" into one description."""
+    if "anyOf" in field:
+        return _resolve(root, field["anyOf"][0]) | field
+    return root["$defs"][field["$ref"].rpartition("/")[2]] | field if "$ref" in field else field
+
+
+def _is_section(field: Schema, value: object) -> bool:
+    return "properties" in field and value is not None
+
+
+def _yaml_lines(root: Schema, section: Schema, values: dict[str, Any], indent: str) -> Iterator[str]:
+    for name, field in _properties(root, section):
+        comment = _comment(field.get("description", ""), indent)
+        if _is_section(field, values[name]):
+            yield from ["", *comment, f"{indent}{name}:"]
+            yield from _yaml_lines(root, field, values[name], indent + "  ")
+        else:
+            allowed = _allowed(field)
+            yield from [*comment, f"{indent}{name}: {_spell(values[name])}" + (f"  # {allowed}" if allowed else "")]
+
+
+def _tables(root: Schema, section: Schema, values: dict[str, Any], prefix: str) -> Iterator[str]:
+    yield from ["", "| Key | Default | Allowed | Meaning |", "|---|---|---|---|"]
+    fields = dict(_properties(root, section))
+    for name, field in fields.items():
+        if not _is_section(field, values[name]):
+            yield f"| `{name}` | `{_spell(values[name])}` | {_allowed(field)} | {_meaning(field)} |"
+    for name, field in fields.items():
+        if _is_section(field, values[name]):
+            yield from ["", f"### `{prefix}{name}`", "", _meaning(field)]
+            yield from _tables(root, field, values[name], f"{prefix}{name}.")
+
+
+def _meaning(field: Schema) -> str:
+    return " ".join(field.get("description", "").split()).replace("|", r"\|")
+
+
+def _comment(text: str, indent: str) -> list[str]:
+    lead = f"{indent}# "
+    return textwrap.wrap(" ".join(text.split()), WIDTH, initial_indent=lead, subsequent_indent=lead)
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    # Inside a list PyYAML keeps to one line, and quotes whatever another reader might take for something else.
+    return yaml.safe_dump([value], default_flow_style=True, width=math.inf, allow_unicode=True).strip()[1:-1]
+
+
+def _allowed(field: Schema) -> str:
+    if "enum" in field:
+        return ", ".join(map(str, field["enum"]))
+    if field.get("type") == "boolean":
+        return "true, false"
+    if "minimum" in field and "maximum" in field:
+        return f"{_spell(field['minimum'])} to {_spell(field['maximum'])}"
+    words = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most", "exclusiveMaximum": "below"}
+    return ", ".join(f"{word} {_spell(field[bound])}" for bound, word in words.items() if bound in field)
