@@ -1,0 +1,1 @@
+"""Drawn fields: seeded, of any length, with the truth about every plant."""

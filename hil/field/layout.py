@@ -1,0 +1,129 @@
+"""Where the plants of one tile of field stand. A tile depends on the seed and its own number, and on nothing else."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.field.drift import Drift
+from hil.field.rosette import Planting, grow
+from hil.field.spec import FAT_HEN, GRASS, Cover, FieldSpec, Species, Stand
+from weedctl.config.sprayer import Crop
+
+TILE_MM = 4000.0
+HALF_WIDTH_MM = 2600.0
+REACH_MM = 260.0
+"""No leaf ends further than this from its root."""
+
+_IDS_PER_TILE = 1 << 14
+_TILES_PER_ID_CYCLE = 1 << 16  # ids come round again after 262 km
+_NO_CROP: tuple[Cover, ...] = ("headland", "lost-row", "bare", "grass")
+_NO_WEEDS: tuple[Cover, ...] = ("bare", "grass", "weed-free")
+_GRASS_PER_M2: dict[Cover, float] = {"headland": 6.0, "grass": 260.0}
+_MOST_ELBOW_ROOM_MM = 110.0
+
+
+class PlantRecord(NamedTuple):
+    id: int
+    is_crop: bool
+    species: str
+    x_mm: float
+    y_mm: float
+    off_row_mm: float  # from the nearest row's line; infinite in a field with no rows
+
+
+@dataclass(frozen=True)
+class Tile:
+    plantings: list[Planting]  # the crop first
+    leaves: NDArray[np.float64]
+
+
+class Layout:
+    def __init__(self, spec: FieldSpec, seed: int, crop: Crop, drift: Drift) -> None:
+        self._spec, self._seed, self._crop, self._drift = spec, seed, crop, drift
+        self._side_rows = int(HALF_WIDTH_MM // crop.row_spacing_mm)
+
+    def tile(self, index: int) -> Tile:
+        spec, start_mm = self._spec, index * TILE_MM
+        rng = np.random.default_rng([self._seed, index % 2**32])
+        crop = self._sown(rng, start_mm)
+        crop = crop.only(~self._under(_NO_CROP, crop.y_mm))
+        plantings = [crop]
+        for stand in spec.weeds:
+            weeds = self._scattered(rng, stand, start_mm)
+            plantings.append(weeds.only(~self._under(_NO_WEEDS, weeds.y_mm) & _has_room(weeds, crop)))
+        for cover, per_m2 in _GRASS_PER_M2.items():
+            if any(p.cover == cover and p.start_mm < start_mm + TILE_MM and p.end_mm > start_mm for p in spec.patches):
+                tufts = self._scattered(rng, Stand(GRASS, per_m2), start_mm)
+                plantings.append(tufts.only(self._under((cover,), tufts.y_mm)))
+        if placed := [weed for weed in spec.extra_weeds if weed.y_mm // TILE_MM == index]:
+            plantings.append(Planting(FAT_HEN, *np.array(placed, float).T))
+
+        leaves = []
+        for planting, first_id in zip(plantings, self._first_ids(index, plantings), strict=True):
+            # Look-alikes must not be told apart by the way their colours drift.
+            colour = self._drift.leaf_colour(str(planting.species.bgr), planting.y_mm)
+            leaves.append(grow(planting, colour, first_id, self._crop.canopy_height_mm, rng))
+        return Tile(plantings, np.concatenate(leaves))
+
+    def records(self, index: int, tile: Tile) -> list[PlantRecord]:
+        records = []
+        for planting, first_id in zip(tile.plantings, self._first_ids(index, tile.plantings), strict=True):
+            is_crop, name = planting is tile.plantings[0], planting.species.name
+            places = np.column_stack([planting.x_mm, planting.y_mm, self._off_row_mm(planting)]).tolist()
+            records += [PlantRecord(first_id + i, is_crop, name, *place) for i, place in enumerate(places)]
+        return records
+
+    @staticmethod
+    def _first_ids(index: int, plantings: list[Planting]) -> list[int]:
+        counts = [len(planting.x_mm) for planting in plantings]
+        return [1 + index % _TILES_PER_ID_CYCLE * _IDS_PER_TILE + sum(counts[:i]) for i in range(len(counts))]
+
+    def _off_row_mm(self, planting: Planting) -> NDArray[np.float64]:
+        if self._spec.drill_spacing_mm is None:
+            return np.full_like(planting.x_mm, math.inf)
+        rows = (planting.x_mm - self._drift.row_x_mm(planting.y_mm)) / self._crop.row_spacing_mm
+        return np.abs(rows - rows.round()) * self._crop.row_spacing_mm
+
+    def _sown(self, rng: np.random.Generator, start_mm: float) -> Planting:
+        spec, step_mm = self._spec, self._spec.drill_spacing_mm
+        if step_mm is None:
+            return self._scattered(rng, Stand(spec.crop, spec.broadcast_per_m2), start_mm)
+        # Each drill unit keeps its own beat from tile to tile.
+        beats = np.random.default_rng(self._seed).random((2 * self._side_rows + 1, 1))
+        seeds = np.arange(start_mm // step_mm - 1, (start_mm + TILE_MM) // step_mm + 1)
+        y_mm = (seeds + beats) * step_mm
+        row, _ = np.nonzero(mine := y_mm // TILE_MM == start_mm // TILE_MM)
+        y_mm = np.clip(y_mm[mine] + rng.normal(0, 12, len(row)), start_mm, start_mm + TILE_MM - 1e-3)
+        across_mm = (row - self._side_rows) * self._crop.row_spacing_mm + rng.normal(0, 7, len(row))
+        size = np.clip(rng.normal(0.5 + 0.12 * self._drift.vigour(y_mm), 0.2), 0, 1)
+        return self._planting(spec.crop, across_mm, y_mm, size).only(rng.random(len(row)) >= spec.gap_share)
+
+    def _scattered(self, rng: np.random.Generator, stand: Stand, start_mm: float) -> Planting:
+        count = rng.poisson(stand.per_m2 * 2 * HALF_WIDTH_MM * TILE_MM / 1e6)
+        row_mm = rng.integers(-self._side_rows, self._side_rows + 1, count) * self._crop.row_spacing_mm
+        in_row = rng.random(count) < stand.in_row_share
+        across_mm = np.where(in_row, rng.normal(row_mm, 30), rng.uniform(-HALF_WIDTH_MM, HALF_WIDTH_MM, count))
+        return self._planting(stand.species, across_mm, start_mm + TILE_MM * rng.random(count), rng.beta(1.5, 2, count))
+
+    def _planting(
+        self, species: Species, across_mm: NDArray[np.float64], y_mm: NDArray[np.float64], size: NDArray[np.float64]
+    ) -> Planting:
+        least_mm, most_mm = species.radius_mm
+        return Planting(species, across_mm + self._drift.row_x_mm(y_mm), y_mm, least_mm + size * (most_mm - least_mm))
+
+    def _under(self, covers: tuple[Cover, ...], y_mm: NDArray[np.float64]) -> NDArray[np.bool_]:
+        under = np.zeros(len(y_mm), bool)
+        for patch in self._spec.patches:
+            if patch.cover in covers:
+                under |= (patch.start_mm <= y_mm) & (y_mm < patch.end_mm)
+        return under
+
+
+def _has_room(weeds: Planting, crop: Planting) -> NDArray[np.bool_]:
+    """A weed may grow into a crop plant, but one wholly under its leaves has been shaded out."""
+    room_mm = np.minimum(crop.radius_mm, _MOST_ELBOW_ROOM_MM) + (30 - 0.6 * weeds.radius_mm[:, None])
+    apart_mm2 = (weeds.x_mm[:, None] - crop.x_mm) ** 2 + (weeds.y_mm[:, None] - crop.y_mm) ** 2
+    return np.asarray((apart_mm2 >= np.maximum(room_mm, 30) ** 2).all(axis=1))

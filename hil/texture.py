@@ -1,0 +1,107 @@
+"""A picture laid flat on the soil, repeating both ways, and seen through a view."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.ground import Scene, View
+from weedctl.vision.kernel import fast_kernel
+
+
+@dataclass(frozen=True)
+class Texture:
+    """`texels` holds one repeat of `width_mm` by `length_mm`, then its first row and column again."""
+
+    texels: Scene
+    width_mm: float
+    length_mm: float
+
+    @staticmethod
+    def of(scene: Scene, width_mm: float, length_mm: float) -> "Texture":
+        return Texture(np.asarray(cv2.copyMakeBorder(scene, 0, 1, 0, 1, cv2.BORDER_WRAP)), width_mm, length_mm)
+
+    def paint(self, view: View, left_mm: float, front_mm: float, tint: NDArray[np.float64] | None = None) -> Scene:
+        """`tint` scales the three colour codes, and has a row for each row of the view."""
+        rows, columns = self.texels.shape[0] - 1, self.texels.shape[1] - 1
+        # Whole repeats are dropped here, in float64, so that the kernel's float32 is as exact 10 km out as at 0.
+        right_mm = (view.eye_mm[0] - left_mm) % self.width_mm
+        back_mm = (front_mm - view.eye_mm[1]) % self.length_mm
+        across, along, down = columns / self.width_mm, rows / self.length_mm, -view.rays[2]
+        to_texel = np.stack(
+            [
+                (right_mm * across - 0.5) * down + view.eye_mm[2] * across * view.rays[0],
+                (back_mm * along - 0.5) * down - view.eye_mm[2] * along * view.rays[1],
+                down,
+            ]
+        )
+        gains = np.full((view.height_px, 3), 256.0) if tint is None else 256 * tint
+        scene = np.empty((view.height_px, view.width_px, 4), np.uint8)
+        _sample(words(self.texels), to_texel.astype(np.float32), gains.astype(np.uint32, order="C"), words(scene))
+        return scene
+
+
+def words(scene: Scene) -> NDArray[np.uint32]:
+    """The same memory, one word a pixel, with blue in the low byte."""
+    return scene.view(np.uint32).reshape(scene.shape[:2])
+
+
+def shrink_for(view: View, texel_mm: float) -> int:
+    """The power of two by which to shrink a texture so that this view does not alias it."""
+    return int(2 ** max(0, math.floor(math.log2(1.5 * view.mm_per_px / texel_mm))))
+
+
+def shrunk(scene: Scene, factor: int) -> Scene:
+    size = max(1, round(scene.shape[1] / factor)), max(1, round(scene.shape[0] / factor))
+    return np.asarray(cv2.resize(scene, size, interpolation=cv2.INTER_AREA), np.uint8)
+
+
+@fast_kernel
+def _blend(a: np.uint32, b: np.uint32, share: np.uint32) -> np.uint32:
+    """`share` / 256 of the way from a to b, in all four bytes, two at a time."""
+    u32 = np.uint32
+    mask, half, rest = u32(0x00FF00FF), u32(0x00800080), u32(u32(256) - share)
+    even = u32((a & mask) * rest + (b & mask) * share + half)
+    odd = u32((a >> u32(8) & mask) * rest + (b >> u32(8) & mask) * share + half)
+    return u32(even >> u32(8) & mask | odd & u32(0xFF00FF00))
+
+
+@fast_kernel
+def _sample(
+    texels: NDArray[np.uint32], to_texel: NDArray[np.float32], gains: NDArray[np.uint32], scene: NDArray[np.uint32]
+) -> None:
+    """Bilinear sampling. Each row takes three loops, so that all but the fetch in the middle one vectorise."""
+    f32, i32, u32 = np.float32, np.int32, np.uint32
+    width, stride = scene.shape[1], i32(texels.shape[1])
+    columns, rows = f32(stride - 1), f32(texels.shape[0] - 1)
+    last_u, last_v = i32(columns * 256 - 1), i32(rows * 256 - 1)
+    flat = texels.reshape(-1)
+    index, right, down = np.empty(width, u32), np.empty(width, u32), np.empty(width, u32)
+    a, b, c, d = np.empty(width, u32), np.empty(width, u32), np.empty(width, u32), np.empty(width, u32)
+    du, dv, dw = to_texel[0, 0], to_texel[1, 0], to_texel[2, 0]
+    for row in range(scene.shape[0]):
+        u0 = to_texel[0, 1] * f32(row) + to_texel[0, 2]
+        v0 = to_texel[1, 1] * f32(row) + to_texel[1, 2]
+        w0 = to_texel[2, 1] * f32(row) + to_texel[2, 2]
+        for x in range(width):
+            column = f32(i32(x))
+            scale = f32(1) / max(w0 + dw * column, f32(1e-2))
+            u, v = (u0 + du * column) * scale, (v0 + dv * column) * scale
+            fine_u = max(i32(0), min(last_u, i32((u - np.floor(u / columns) * columns) * f32(256))))
+            fine_v = max(i32(0), min(last_v, i32((v - np.floor(v / rows) * rows) * f32(256))))
+            index[x] = (fine_v >> 8) * stride + (fine_u >> 8)
+            right[x], down[x] = fine_u & 255, fine_v & 255
+        for x in range(width):
+            top, bottom = index[x], u32(index[x] + u32(stride))
+            a[x], b[x], c[x], d[x] = flat[top], flat[top + u32(1)], flat[bottom], flat[bottom + u32(1)]
+        blue, green, red, line = gains[row, 0], gains[row, 1], gains[row, 2], scene[row]
+        for x in range(width):
+            word = _blend(_blend(a[x], b[x], right[x]), _blend(c[x], d[x], right[x]), down[x])
+            line[x] = (
+                min(u32(255), u32(u32((word & u32(255)) * blue) >> u32(8)))
+                | min(u32(255), u32(u32((word >> u32(8) & u32(255)) * green) >> u32(8))) << u32(8)
+                | min(u32(255), u32(u32((word >> u32(16) & u32(255)) * red) >> u32(8))) << u32(16)
+                | word & u32(0xFF000000)
+            )
