@@ -116,6 +116,7 @@ def test_a_refusal_names_place_key_and_mend(read, key, written, mend):
         ("lens:\n  count: 1\nlens:\n  fitted: no\n", "line 3: lens: is given twice"),
         ("lens:\n\tcount: 1\n", "line 2: count: a tab"),
         ("lens:\n  count:\t1\n", "line 2: count: a tab"),
+        ("lens:\n  count:\xa01\n  fitted: no\n", "line 2: lens: a no-break space"),
         ("lens:\ncount: 1\n", "line 2: count: .* belongs under `lens`"),
         ("lens:\n  count:1\n", "line 2: lens: .*space after the colon"),
         ("lens:\n  fitted: no\n  count 1\n  serial: a\n", "line 3: count: a colon is missing"),

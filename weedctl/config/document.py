@@ -142,6 +142,8 @@ class _Parser:
         assert isinstance(start, yaml.Mark)
         assert isinstance(end, yaml.Mark)
         if not event.style:
+            if "\xa0" in event.value:
+                raise place.error(key, "a no-break space, as left by pasting from a page. Retype this line's spaces.")
             if end.line > start.line:
                 raise place.error(key, f"`{shorten(event.value)}` runs over more than one line. {SPELLING}")
             # Between brackets YAML would take 0,5 for two values.
