@@ -9,6 +9,7 @@ class Reason(StrEnum):
     UNSAFE_METHOD = "unsafe-method"
     BOARD_RESET = "board-reset"
     NO_PRESSURE = "no-pressure"
+    PRESSURISING = "pressurising"
     NO_BOARD = "no-board"
     NO_CAMERA = "no-camera"
     NO_ENCODER = "no-encoder"
@@ -40,6 +41,7 @@ WORDS: dict[Reason, str] = {
     Reason.UNSAFE_METHOD: "This method damages the crop. Choose adaptive, or set vision.accept_crop_damage.",
     Reason.BOARD_RESET: "The valve board restarted. Check its power, then arm again.",
     Reason.NO_PRESSURE: "No spray pressure. Check the tank and the pump, then arm again.",
+    Reason.PRESSURISING: "Waiting for spray pressure.",
     Reason.NO_BOARD: "The valve board does not answer. Check its USB cable.",
     Reason.NO_CAMERA: "A camera does not answer. Check its cable.",
     Reason.NO_ENCODER: "The wheel encoder cannot be read. Check its wiring.",
@@ -64,3 +66,21 @@ WORDS: dict[Reason, str] = {
     Reason.NO_WEEDS: "Too few weeds to learn from. Only weeds well clear of the row are sprayed.",
     Reason.WRONG_PLANT: "It may have learned the wrong plant, so the row is kept dry. Look at the crop behind you.",
 }
+
+# These sound the alarm. The others are part of ordinary driving.
+FAULTS = frozenset(
+    {
+        Reason.UNSAFE_METHOD,
+        Reason.BOARD_RESET,
+        Reason.NO_PRESSURE,
+        Reason.NO_BOARD,
+        Reason.NO_CAMERA,
+        Reason.NO_ENCODER,
+        Reason.WHEEL_DISAGREES,
+        Reason.NO_FIX,
+        Reason.NO_FRAME,
+        Reason.TOO_DARK,
+        Reason.TOO_BRIGHT,
+        Reason.WRONG_PLANT,
+    }
+)

@@ -25,12 +25,14 @@ class SteadyPass:
         self._shots = ShotQueue(settings)
 
     def add(self, sighting: Sighting, odo_mm: float) -> list[Wetted]:
-        """The shots for ground behind this frame's centre. The rest wait for the next frame, as they do on a rig."""
+        """The shots for this frame's own ground. No later frame changes them."""
         self._shots.add(sighting, Course(odo_mm, Pose(0.0, odo_mm)))
-        return self._take(odo_mm + self._nozzles.behind_camera_mm)
+        wetted = self._take(math.inf)
+        self._shots.close_up_to(self._shots.planner.spans[-1].end_mm)
+        return wetted
 
     def finish(self) -> list[Wetted]:
-        return self._take(math.inf)
+        return []
 
     def _take(self, until_mm: float) -> list[Wetted]:
         nozzles = self._nozzles

@@ -1,0 +1,208 @@
+"""The Controller: events in, commands out. It reads no clock and touches no device."""
+
+from collections import deque
+
+import msgspec
+
+from weedctl import events
+from weedctl.config.settings import Settings
+from weedctl.control.ledger import Ledger
+from weedctl.control.odometer import Motion, Odometer
+from weedctl.control.safety import Safety
+from weedctl.control.scheduler import Scheduler
+from weedctl.control.shots import ShotQueue
+from weedctl.control.tracker import Tracker
+from weedctl.control.travel import Travel
+from weedctl.control.triggers import Triggers
+from weedctl.events import ControllerCommand, ControllerEvent
+from weedctl.reasons import FAULTS, WORDS, Reason
+from weedctl.status import Status
+
+TRAVEL_HOLDS = {Reason.REVERSING, Reason.STANDING, Reason.TOO_FAST, Reason.RETRACING}
+FRAME_LOST_NS = 400_000_000  # a frame this overdue is counted as missing
+DRY_ALARM_MM = 5000
+
+
+class Controller:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._odometer = Odometer(settings.wheel.edge_mm, settings.speed.min_m_s)
+        self._tracker = Tracker(settings.wheel)
+        self._queue = ShotQueue(settings)
+        self._scheduler = Scheduler(settings, self._queue)
+        self._travel = Travel(settings, self._queue.dosing.top_speed_mm_ms)
+        self._safety = Safety(settings)
+        self._triggers = Triggers(settings)
+        self._ledger = Ledger(settings.nozzles)
+        self._motion = Motion(0, 0.0)
+        self._awaited: deque[tuple[int, int]] = deque()  # id and time of each ground trigger with no frame yet
+        self._sight: Reason | None = None  # what is amiss with the latest frame
+        self._caution: Reason | None = None
+        self._wheel_dead = False
+        self._problems: dict[str, str] = {}
+        self._confirmed_ns = 0
+        self._master_open = False
+        self._state: events.StateChanged | None = None
+
+    def handle(self, event: ControllerEvent) -> list[ControllerCommand]:
+        commands: list[ControllerCommand] = []
+        safety = self._safety
+        match event:
+            case events.Tick():
+                self._roll(event.host_ns)
+            case events.EncoderEdges():
+                self._odometer.add(event)
+                self._ledger.totals.edges_lost += event.lost
+                return commands
+            case events.BoardReport():
+                safety.pressure(event.host_ns, event.pressure_ok)
+                self._confirmed_ns = event.host_ns
+                self._ledger.totals.states_dropped += event.states_dropped
+                commands += self._scheduler.confirm(event.host_ns, event.states_dropped)
+            case events.GroundClassified():
+                self._see(event.host_ns, event.sighting)
+            case events.LightRead():
+                if self._travel.hold is Reason.STANDING and Reason.LIFTED not in safety.conditions:
+                    self._wheel_dead = event.reading.ground_moved
+            case events.Arm():
+                safety.arm()
+            case events.Disarm():
+                safety.disarm(Reason.DISARMED)
+            case events.ArmButton():
+                safety.button(event.pressed)
+            case events.SetDryRun():
+                safety.set(Reason.DRY_RUN, event.dry_run)
+            case events.Lift():
+                safety.set(Reason.LIFTED, event.lifted)
+                self._wheel_dead = False
+            case events.DeviceState():
+                self._note(event.device, event.problem)
+                safety.set(Reason.NO_ENCODER, "encoder" in self._problems)
+            case events.BoardLinked():
+                self._note("board", None)
+                safety.set(Reason.NO_BOARD, False)
+                self._master_open = False
+                if event.was_reset:
+                    safety.disarm(Reason.BOARD_RESET)
+            case events.BoardLost():
+                self._note("board", event.problem)
+                safety.set(Reason.NO_BOARD, True)
+                commands += self._scheduler.abandon(self._confirmed_ns, Reason.NO_BOARD)
+        self._obey_safety(event.host_ns, commands)
+        if isinstance(event, events.Tick):
+            self._spray(commands)
+        for command in commands:
+            if isinstance(command, events.Shot):
+                self._ledger.count(command)
+        return commands
+
+    def status(self) -> Status:
+        safety, ledger = self._safety, self._ledger
+        armed = safety.disarmed is None
+        stopped = safety.hold or (Reason.NO_CAMERA if "crop-camera" in self._problems else self._sight)
+        reason = stopped or self._caution
+        dry_run = Reason.DRY_RUN in safety.conditions
+        problems = " ".join(self._problems.values())
+        message = f"{WORDS[reason] if reason else 'Spraying.'} {problems}".strip()
+        faulty = stopped in FAULTS or bool(self._problems and not armed)
+        return Status(
+            armed=armed,
+            state="fault" if faulty else "disarmed" if not armed else "paused" if stopped else "spraying",
+            reason=reason,
+            message=message,
+            alarm=reason in FAULTS or (armed and safety.hold is None and ledger.dry_mm > DRY_ALARM_MM),
+            speed_m_s=self._motion.speed_mm_ms * self._tracker.course.forward,
+            top_speed_m_s=self._settings.speed.max_m_s,
+            odo_mm=self._motion.odo_mm,
+            dry_m=ledger.dry_mm / 1000,
+            dry_run=dry_run,
+            slip_pct=100 * (self._tracker.course.forward - 1),
+            nozzles_fired=ledger.nozzles_fired(self._motion.host_ns),
+            problems=dict(self._problems),
+            totals=msgspec.structs.replace(ledger.totals, untreated_m=dict(ledger.totals.untreated_m)),
+        )
+
+    def _note(self, device: str, problem: str | None) -> None:
+        self._problems.pop(device, None)
+        if problem is not None:
+            self._problems[device] = problem
+
+    def _roll(self, host_ns: int) -> None:
+        safety, travel = self._safety, self._travel
+        was_rolling = travel.hold is not Reason.STANDING
+        self._motion = self._odometer.motion(host_ns)
+        travel.update(self._motion, self._scheduler.landing_ns(host_ns))
+        safety.conditions -= TRAVEL_HOLDS
+        if travel.hold:
+            safety.conditions.add(travel.hold)
+        if travel.hold is not Reason.STANDING:
+            self._wheel_dead = False
+        elif was_rolling and self._odometer.stopped_dead(host_ns):
+            self._wheel_dead = True
+        while self._awaited and host_ns - self._awaited[0][1] > FRAME_LOST_NS:
+            self._awaited.popleft()
+            self._ledger.totals.frames_missed += 1
+            self._sight = Reason.NO_FRAME
+
+    def _see(self, host_ns: int, sighting: events.Sighting) -> None:
+        # A frame that was given up, repeated, or taken before the rig last lost its place has nowhere to go on the map.
+        odo_mm = self._odometer.odo_at(sighting.exposed_ns)
+        if odo_mm is None or all(sighting.trigger_id != trigger_id for trigger_id, _ in self._awaited):
+            return
+        while self._awaited.popleft()[0] != sighting.trigger_id:
+            self._ledger.totals.frames_missed += 1
+        self._ledger.totals.frames += 1
+        self._sight, self._caution = sighting.unfit, sighting.caution
+        self._tracker.add(sighting, odo_mm)
+        if self._tracker.disagrees:
+            self._queue.forget()
+            return
+        self._queue.add(sighting, self._tracker.course)
+        spans = self._queue.planner.spans
+        decided_mm = self._motion.odo_at(self._scheduler.landing_ns(self._motion.host_ns))
+        if spans[-1].start_mm < decided_mm - self._settings.nozzles.jet_along_mm:
+            self._sight = self._sight or Reason.LATE
+            self._ledger.give_up_to(min(decided_mm, spans[-1].end_mm), Reason.LATE)
+
+    def _obey_safety(self, host_ns: int, commands: list[ControllerCommand]) -> None:
+        safety = self._safety
+        safety.set(Reason.WHEEL_DISAGREES, self._wheel_dead or self._tracker.disagrees)
+        if self._wheel_dead or self._travel.left_its_tracks or safety.conditions & {Reason.LIFTED, Reason.NO_ENCODER}:
+            # The rig has moved in a way that the wheel does not tell, so what is mapped is no longer where it was.
+            self._queue.forget()
+            self._awaited.clear()
+            self._tracker.restart()
+            self._triggers.restart()
+        armed, hold, last = safety.disarmed is None, safety.hold, self._state
+        if last is None or (armed, hold) != (last.armed, last.hold):
+            if hold is not None and (last is None or last.hold is None):
+                commands.append(events.CloseValves())
+                commands += self._scheduler.abandon(host_ns, hold)
+            self._state = events.StateChanged(armed, hold)
+            commands.append(self._state)
+        if safety.master_open != self._master_open:
+            self._master_open = safety.master_open
+            safety.master_moved(host_ns, self._master_open)
+            commands.append(events.SetMaster(self._master_open))
+
+    def _spray(self, commands: list[ControllerCommand]) -> None:
+        motion, scheduler, ledger, hold = self._motion, self._scheduler, self._ledger, self._safety.hold
+        trigger = self._triggers.due(motion, self._tracker.course.forward, Reason.LIFTED in self._safety.conditions)
+        if trigger is not None:
+            commands.append(trigger)
+            if not trigger.metering:
+                self._awaited.append((trigger.trigger_id, motion.host_ns))
+        if hold is None:
+            states = scheduler.fire(motion, scheduler.due(motion))
+            if states:
+                commands.append(events.QueueValves(tuple(states)))
+        else:
+            speed = self._settings.speed
+            commands += scheduler.pass_by(motion, min(max(motion.speed_mm_ms, speed.min_m_s), speed.max_m_s), hold)
+            ledger.give_up_to(motion.odo_at(scheduler.landing_ns(motion.host_ns)), hold)
+            if hold is Reason.RETRACING:
+                self._queue.close_up_to(self._travel.fresh_from_mm)
+            if hold in (Reason.LIFTED, self._safety.disarmed):
+                ledger.dry_mm = 0.0
+        unfit = self._queue.planner.unfit_at(motion.odo_mm)
+        commands += ledger.advance(motion.host_ns, motion.odo_mm, hold, unfit)
