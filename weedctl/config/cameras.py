@@ -22,6 +22,15 @@ class GreyBoard(Section):
     """The box's height."""
 
 
+class ExposureLimits(Section):
+    """The most and least that a camera is asked for. It may grant less."""
+
+    shortest_us: float = Field(20, ge=1, le=1000)
+    """The shortest exposure."""
+    max_gain: float = Field(16, ge=1, le=256)
+    """The highest gain, as a factor: 16 is 24 dB."""
+
+
 class CropCamera(Section):
     """The camera that looks straight down."""
 
@@ -37,6 +46,7 @@ class CropCamera(Section):
     """Focal length of the lens, in pixels."""
     max_blur_mm: float = Field(1.5, ge=0.1, le=10)
     """Exposure is cut short so that the ground moves no further than this."""
+    exposure: ExposureLimits = ExposureLimits()
     grey_board: GreyBoard = GreyBoard()
 
     @property
@@ -67,3 +77,6 @@ class RowCamera(Section):
     """How far its foot is ahead of the crop camera's centre."""
     right_mm: float = Field(0, ge=-1000, le=1000)
     """How far its foot is to the right of the crop camera's centre."""
+    max_blur_mm: float = Field(5, ge=0.1, le=50)
+    """Exposure is cut short so that the ground moves no further than this."""
+    exposure: ExposureLimits = ExposureLimits()

@@ -1,0 +1,109 @@
+"""Perception's door: a crop frame of any format, mounting and scale becomes a `GroundView`."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from weedctl.config.settings import Settings
+from weedctl.events import Frame
+from weedctl.vision.colour import RED_SITE, Gains, develop_bayer, develop_linear
+from weedctl.vision.view import CELL_MM, CELL_PX, PIXEL_MM, GroundView
+
+BOARD_RIM_PX = 4  # the board's edge is blurred, and its box is placed by eye
+WIDEST_STEP_PX = 2.01  # bilinear sampling skips pixels beyond this, so finer pictures are halved first
+TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
+
+
+class Door:
+    """The grid is centred under the camera, so cell edges fall on multiples of `CELL_MM`.
+
+    Picture coordinates here count from the picture's corner: the first pixel's centre is at (0.5, 0.5).
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        camera = self._camera = settings.crop_camera
+        # Leaves stand between the soil and the canopy's top; halfway up, neither is far out of place.
+        self._mm_per_px = (camera.height_mm - settings.crop.canopy_height_mm / 2) / camera.focal_length_px
+        self._fresh_mm = settings.wheel.trigger_every_mm / 2
+        half_columns, half_rows = (
+            int((size_px + 1) / 2 * self._mm_per_px / CELL_MM) for size_px in (camera.across_px, camera.along_px)
+        )
+        self.left_mm, self.front_mm = -half_columns * CELL_MM, half_rows * CELL_MM
+        self.cells_shape = (2 * half_rows, 2 * half_columns)
+        upright = (camera.along_px, camera.across_px)
+        self.sensor_shape = upright[::-1] if camera.turn_deg % 180 else upright
+        self._seen = self._clear_of_board()
+        self._grid_to_sensor = self._sampling_matrix()
+
+    def to_picture_px(
+        self, x_mm: NDArray[np.float64], y_mm: NDArray[np.float64]
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The camera model: the column and row at which the upright picture shows a point of the frame.
+
+        A small rotation of the mount belongs here alone. Lens distortion does too, but is not affine, so
+        `_resample` would then need a map of this function in place of its matrix.
+        """
+        return self._camera.across_px / 2 + x_mm / self._mm_per_px, self._camera.along_px / 2 - y_mm / self._mm_per_px
+
+    def admit(self, frame: Frame, gains: Gains = (1.0, 1.0, 1.0)) -> GroundView:
+        """`gains` correct a linear frame's light and colour. A photo is taken as it is."""
+        if frame.pixel_format in RED_SITE:
+            binned = develop_bayer(frame.pixels, frame.pixel_format, gains)
+            bgr = np.asarray(cv2.cvtColor(self._resample(binned, 2), cv2.COLOR_BGRA2BGR), np.uint8)
+        else:
+            bgr = self._resample(frame.pixels, 1)
+            if frame.pixel_format != "sRGB":
+                bgr = develop_linear(bgr, frame.pixel_format, gains)
+        if self._camera.turn_deg:
+            bgr = np.asarray(cv2.rotate(bgr, TURNS[self._camera.turn_deg]), np.uint8)
+        return GroundView(bgr, self._seen.copy(), self.left_mm, self.front_mm, frame.trigger.odo_mm, self._fresh_mm)
+
+    def cell_rows_within(self, shown_rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Which rows of cells lie wholly on these rows of the upright picture."""
+        y_mm = self.front_mm - (np.arange(self.cells_shape[0] * CELL_PX) + 0.5) * PIXEL_MM
+        rows = self.to_picture_px(np.zeros_like(y_mm), y_mm)[1].astype(np.intp)
+        return np.asarray(shown_rows.take(rows, mode="clip").reshape(-1, CELL_PX).all(axis=1))
+
+    def _resample(self, picture: NDArray[np.uint8], binning: int) -> NDArray[np.uint8]:
+        while PIXEL_MM / (self._mm_per_px * binning) > WIDEST_STEP_PX:
+            height, width = picture.shape[0] // 2, picture.shape[1] // 2
+            even = picture[: 2 * height, : 2 * width]
+            picture = np.asarray(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
+            binning *= 2
+        matrix = self._grid_to_sensor / binning
+        matrix[:, 2] -= 0.5  # OpenCV counts from the first pixel's centre
+        rows, columns = self.cells_shape[::-1] if self._camera.turn_deg % 180 else self.cells_shape
+        size = (columns * CELL_PX, rows * CELL_PX)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return np.asarray(cv2.warpAffine(picture, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE), np.uint8)
+
+    def _sampling_matrix(self) -> NDArray[np.float64]:
+        """From the grid, laid the way the sensor lies, to the sensor. Turning afterwards is kinder to the cache."""
+        camera, turns = self._camera, self._camera.turn_deg // 90
+        rows, columns = self.cells_shape
+        first_pixels = np.array([[0.5, 1.5, 0.5], [0.5, 0.5, 1.5]])
+        grid_size = (columns * CELL_PX, rows * CELL_PX)
+        across, down = _turned(first_pixels, grid_size[::-1] if turns % 2 else grid_size, turns)
+        in_picture = np.array(self.to_picture_px(self.left_mm + across * PIXEL_MM, self.front_mm - down * PIXEL_MM))
+        origin, right, below = _turned(in_picture, (camera.across_px, camera.along_px), -turns).T
+        return np.column_stack([right - origin, below - origin, origin])
+
+    def _clear_of_board(self) -> NDArray[np.bool_]:
+        board = self._camera.grey_board
+        if not board.enabled:
+            return np.ones(self.cells_shape, np.bool_)
+        down_mm, across_mm = (np.indices(self.cells_shape) + 0.5) * CELL_MM
+        column, row = self.to_picture_px(self.left_mm + across_mm, self.front_mm - down_mm)
+        reach_px = BOARD_RIM_PX + math.ceil(CELL_MM / 2 / self._mm_per_px)
+        beside = np.abs(column - board.left_px - board.width_px / 2) > board.width_px / 2 + reach_px
+        beyond = np.abs(row - board.top_px - board.height_px / 2) > board.height_px / 2 + reach_px
+        return np.asarray(beside | beyond)
+
+
+def _turned(points: NDArray[np.float64], size: tuple[int, int], turns: int) -> NDArray[np.float64]:
+    """Where columns and rows of a picture of this width and height go under clockwise quarter turns."""
+    for _ in range(turns % 4):
+        points, size = np.array([size[1] - points[1], points[0]]), size[::-1]
+    return points

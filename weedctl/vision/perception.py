@@ -1,0 +1,123 @@
+"""Frames in; classified ground and camera settings out. No I/O, no clock."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weedctl.config.settings import Settings
+from weedctl.config.vision import Sensitivity
+from weedctl.events import (
+    Cell,
+    Frame,
+    LightReading,
+    NewField,
+    PerceptionCommand,
+    PerceptionEvent,
+    SetSensitivity,
+    Sighting,
+)
+from weedctl.reasons import Reason
+from weedctl.vision.classifiers import make_classifier
+from weedctl.vision.door import Door
+from weedctl.vision.exposure import ExposureLoop
+from weedctl.vision.metering import Meter
+from weedctl.vision.rehearsal import rehearse
+from weedctl.vision.row_track import RowTracker
+from weedctl.vision.runtime import tune_process
+from weedctl.vision.vegetation import find_vegetation
+from weedctl.vision.view import CELL_MM, Verdict
+
+
+class Perception:
+    """Hand it a trigger's row frame before its crop frame where both are ready. Every crop frame of a ground
+    trigger yields exactly one `Sighting`.
+    """
+
+    def __init__(self, settings: Settings, *, as_published: bool = False) -> None:
+        """`as_published` leaves the crop guard off the paper's methods, to measure them. A rig never asks for it."""
+        tune_process()
+        self._settings, self._as_published = settings, as_published
+        self._door = Door(settings)
+        self._exposure = ExposureLoop(settings)
+        self._row_finder = None
+        if settings.row_camera.enabled:
+            from weedctl.vision.row_camera import RowFinder
+
+            self._row_finder = RowFinder(settings)
+        self._start_field(settings.vision.sensitivity)
+
+    def warm(self) -> None:
+        """Compiles or loads every kernel, so that the first real frame is on time. Nothing is learned from it."""
+        rehearse(self._settings)
+
+    def handle(self, event: PerceptionEvent) -> list[PerceptionCommand]:
+        match event:
+            case Frame(camera="crop"):
+                return self._take_crop_frame(event)
+            case Frame():
+                return self._take_row_frame(event)
+            case SetSensitivity():
+                self._classifier.sensitivity = event.sensitivity
+            case NewField():
+                self._start_field(self._classifier.sensitivity)
+        return []
+
+    def sight_photo(self, frame: Frame, shown_rows: NDArray[np.bool_]) -> Sighting:
+        """As `handle`, for an upright photo in which only `shown_rows` hold a picture."""
+        return self._sight(frame, self._meter(frame), self._door.cell_rows_within(shown_rows))
+
+    def _start_field(self, sensitivity: Sensitivity) -> None:
+        self._row_tracker = RowTracker(self._settings)
+        self._classifier = make_classifier(self._settings, as_published=self._as_published)
+        self._classifier.sensitivity = sensitivity
+
+    def _take_row_frame(self, frame: Frame) -> list[PerceptionCommand]:
+        camera = self._settings.row_camera
+        if self._row_finder is None or frame.pixels.shape[:2] != (camera.height_px, camera.width_px):
+            return []
+        meter = Meter(frame)
+        if meter.unfit() is None and (row := self._row_finder.find(frame.pixels, frame.pixel_format)):
+            self._row_tracker.hint(row, frame.trigger.odo_mm)
+        return [] if frame.pixel_format == "sRGB" else [*self._exposure.take(frame, meter)]
+
+    def _take_crop_frame(self, frame: Frame) -> list[PerceptionCommand]:
+        if frame.pixels.shape[:2] != self._door.sensor_shape:
+            return [] if frame.trigger.metering else [self._dry(frame, Reason.NO_FRAME)]
+        meter = self._meter(frame)
+        commands: list[PerceptionCommand] = []
+        if frame.pixel_format != "sRGB":  # whatever made a photo has exposed it already
+            commands += self._exposure.take(frame, meter)
+            commands.append(LightReading(frame.trigger.trigger_id, self._exposure.board_level, meter.sharpness()))
+        return commands if frame.trigger.metering else [self._sight(frame, meter), *commands]
+
+    def _meter(self, frame: Frame) -> Meter:
+        fresh_share = self._settings.wheel.trigger_every_mm / (2 * self._door.front_mm)
+        return Meter(frame, self._settings.crop_camera.turn_deg, fresh_share)
+
+    def _sight(self, frame: Frame, meter: Meter, shown_cell_rows: NDArray[np.bool_] | None = None) -> Sighting:
+        if unfit := meter.unfit():
+            return self._dry(frame, unfit)
+        view = self._door.admit(frame, self._exposure.gains)
+        if shown_cell_rows is not None:
+            view.seen[~shown_cell_rows] = False
+        vegetation = find_vegetation(view)
+        verdict = self._classifier.classify(view, vegetation, self._row_tracker.update(view, vegetation))
+        verdict.cells[~view.seen] = Cell.UNSEEN
+        return self._sighting(frame, verdict)
+
+    def _dry(self, frame: Frame, reason: Reason) -> Sighting:
+        return self._sighting(frame, Verdict(np.full(self._door.cells_shape, Cell.UNSEEN, np.uint8), None, reason))
+
+    def _sighting(self, frame: Frame, verdict: Verdict) -> Sighting:
+        return Sighting(
+            frame.trigger.trigger_id,
+            frame.exposed_ns,
+            verdict.cells,
+            CELL_MM,
+            self._door.left_mm,
+            self._door.front_mm,
+            row=verdict.row,
+            unfit=verdict.unfit,
+            caution=verdict.caution,
+            plants=verdict.plants,
+            feature_means=verdict.feature_means,
+        )
