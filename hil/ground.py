@@ -67,20 +67,18 @@ class View:
         ray = self.rays @ np.stack([column, row, np.ones_like(row)])
         return np.asarray(self.eye_mm[:2, None] + ray[:2] * self.eye_mm[2] / np.maximum(-ray[2], 1e-3))
 
-    @property
-    def mm_per_px(self) -> float:
-        """Soil across the middle pixel."""
-        ends = self.soil_mm(self.width_px / 2 + np.array([0.0, 1.0]), np.full(2, self.height_px / 2))
-        return math.dist(*ends.T)
+    def band(self, top: int, bottom: int) -> "View":
+        """These rows alone."""
+        return View(self.eye_mm, self.rays @ np.array([[1, 0, 0], [0, 1, top], [0, 0, 1]]), self.width_px, bottom - top)
 
     @property
     def span_mm(self) -> tuple[float, float]:
-        """The least and greatest y of what it sees, at any height."""
+        """The least and greatest y of the soil that it sees."""
         columns, rows = np.array([0.0, 1, 0, 1]) * self.width_px, np.array([0.0, 0, 1, 1]) * self.height_px
         y_mm, foot_mm = self.soil_mm(columns - 0.5, rows - 0.5)[1], self.eye_mm[1]
         if self.rays[2, :2].any():
             y_mm = np.clip(y_mm, foot_mm - SIGHT_MM, foot_mm + SIGHT_MM)
-        return float(min(y_mm.min(), foot_mm)), float(max(y_mm.max(), foot_mm))
+        return float(y_mm.min()), float(y_mm.max())
 
 
 class Ground(Protocol):

@@ -9,7 +9,7 @@ import numpy as np
 
 from hil.ground import Scene, View, scene_from_srgb
 from hil.light import Light
-from hil.texture import Texture, shrink_for, shrunk
+from hil.texture import Texture, shrunk, without_aliasing
 from weedctl.field.photos import PhotoFolder
 
 _BANDS_KEPT = 24
@@ -43,10 +43,12 @@ class PhotoGround:
         return 0.0
 
     def paint(self, view: View, light: Light) -> Scene:
-        advance_mm, spare_mm = self.photos.spec.advance_mm, 2 * view.mm_per_px
+        return without_aliasing(view, self.photos.spec.mm_per_px, self._paint)
+
+    def _paint(self, view: View, shrink: int) -> Scene:
+        advance_mm, spare_mm = self.photos.spec.advance_mm, shrink * self.photos.spec.mm_per_px
         start_mm, end_mm = view.span_mm
         first, last = round((start_mm - spare_mm) / advance_mm), round((end_mm + spare_mm) / advance_mm)
-        shrink = shrink_for(view, self.photos.spec.mm_per_px)
         bands = [self._band(index, shrink) for index in range(last, first - 1, -1)]
         texture = Texture.of(np.vstack(bands), self._repeat_mm, len(bands) * advance_mm)
         return texture.paint(view, -self._repeat_mm / 2, (last + 0.5) * advance_mm)

@@ -1,7 +1,8 @@
 """A picture laid flat on the soil, repeating both ways, and seen through a view."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 
 from hil.ground import Scene, View
 from weedctl.vision.kernel import fast_kernel
+
+_MOST_SHRINK = 64
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,15 @@ def words(scene: Scene) -> NDArray[np.uint32]:
     return scene.view(np.uint32).reshape(scene.shape[:2])
 
 
-def shrink_for(view: View, texel_mm: float) -> int:
-    """The power of two by which to shrink a texture so that this view does not alias it."""
-    return int(2 ** max(0, math.floor(math.log2(1.5 * view.mm_per_px / texel_mm))))
+def without_aliasing(view: View, texel_mm: float, paint: Callable[[View, int], Scene]) -> Scene:
+    """Paints the view in bands, giving each the power of two by which to shrink a texture for its distance."""
+    rows = np.arange(view.height_px + 1.0)
+    soil_mm = view.soil_mm(np.full_like(rows, view.width_px / 2), rows)
+    pixel_mm = np.maximum.accumulate(np.hypot(*np.diff(soil_mm))[::-1])[::-1]
+    levels = np.log2(np.clip(1.5 * pixel_mm / texel_mm, 1, _MOST_SHRINK) + 1e-6).astype(int)
+    tops = [0, *(np.flatnonzero(np.diff(levels)) + 1).tolist(), view.height_px]
+    bands = [paint(view.band(top, bottom), 2 ** int(levels[top])) for top, bottom in pairwise(tops)]
+    return bands[0] if len(bands) == 1 else np.vstack(bands)
 
 
 def shrunk(scene: Scene, factor: int) -> Scene:

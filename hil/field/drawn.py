@@ -12,7 +12,7 @@ from hil.field.rosette import LENGTH, Y, Z
 from hil.field.spec import FieldSpec
 from hil.ground import Scene, View
 from hil.light import Light
-from hil.texture import shrink_for
+from hil.texture import without_aliasing
 from weedctl.config.sprayer import Crop
 
 SOIL_LABEL, CROP_LABEL, WEED_LABEL = range(3)
@@ -37,17 +37,17 @@ class DrawnField:
         return self._drift.row_heading_deg(y_mm)
 
     def paint(self, view: View, light: Light) -> Scene:
-        scene = self.paint_soil(view)
+        scene = without_aliasing(view, soil.TEXEL_MM, self._paint_soil)
         leaves.paint_leaves(scene, view, self._leaves(view), light)
         return scene
 
-    def paint_soil(self, view: View) -> Scene:
+    def _paint_soil(self, view: View, shrink: int) -> Scene:
         rows = np.arange(view.height_px, dtype=float)
         knots = np.linspace(0, view.height_px, 2 + view.height_px // 32)
         colour = self._drift.soil_colour(view.soil_mm(np.full_like(knots, view.width_px / 2), knots)[1])
         tint = np.column_stack([np.interp(rows, knots, code) for code in np.sqrt(colour).T])
         left_mm, front_mm = self._soil_corner_mm
-        return soil.soil(shrink_for(view, soil.TEXEL_MM)).paint(view, left_mm, front_mm, tint)
+        return soil.soil(shrink).paint(view, left_mm, front_mm, tint)
 
     def plants(self, start_mm: float, end_mm: float) -> list[PlantRecord]:
         """The plants of every row that are rooted from `start_mm` up to `end_mm`."""
@@ -73,7 +73,8 @@ class DrawnField:
 
     def _leaves(self, view: View) -> NDArray[np.float64]:
         """Those that may show or cast a shadow, lowest first."""
-        start_mm, end_mm = view.span_mm
+        # A raised leaf can show wherever it stands between the camera and the soil in view.
+        start_mm, _, end_mm = sorted([*view.span_mm, float(view.eye_mm[1])])
         beyond_mm = REACH_MM + self._canopy_mm
         near = []
         for index in _tiles(start_mm - beyond_mm, end_mm + beyond_mm):

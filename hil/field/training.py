@@ -1,0 +1,58 @@
+"""Labelled photos of single plants, as Perception would see them, for training a species model."""
+
+from itertools import count
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from hil.field.drawn import DrawnField
+from hil.field.spec import FIELDS
+from hil.ground import Pose
+from hil.light import clouds
+from hil.optics import CropOptics
+from hil.sensor import right_exposure
+from weedctl.config.settings import Settings
+from weedctl.errors import RunError
+from weedctl.events import Frame, Trigger
+from weedctl.vision.door import Door
+from weedctl.vision.view import CELL_PX, PIXEL_MM
+
+_SPEED_M_S = 2.0
+_BORDER_PX = 8
+_MOST_FRAMES_PER_PHOTO = 50
+
+
+def write_training_photos(folder: Path, settings: Settings, seed: int, per_species: int = 60) -> None:
+    """Drives the `broadacre` field in sun and cloud, and writes `folder/SPECIES/NNN.png` at `PIXEL_MM` a pixel."""
+    spec = FIELDS["broadacre"]
+    field = DrawnField(spec, seed, settings.crop)
+    camera, door, weather = CropOptics(settings, field, seed), Door(settings), clouds(seed)
+    written = dict.fromkeys([spec.crop.name, *(stand.species.name for stand in spec.weeds)], 0)
+    for species in written:
+        (folder / species).mkdir(parents=True, exist_ok=True)
+    for index in count():
+        if min(written.values()) >= per_species:
+            return
+        if index > _MOST_FRAMES_PER_PHOTO * per_species:
+            raise RunError("The crop camera's view is too small to hold a whole plant.")
+        y_mm = index * 2 * door.front_mm
+        light = weather(y_mm / 1000 / _SPEED_M_S)
+        camera.set_exposure(right_exposure("crop", light))
+        pixels = camera.capture(Pose(0.0, y_mm), light, _SPEED_M_S)
+        view = door.admit(Frame("crop", Trigger(index, False, y_mm, _SPEED_M_S), 0, camera.pixel_format, pixels))
+        height, width = view.bgr.shape[:2]
+        ids = field.plant_ids(view.left_mm, y_mm + view.front_mm, width, height, PIXEL_MM)
+        ids[~view.seen.repeat(CELL_PX, axis=0).repeat(CELL_PX, axis=1)] = -1
+        for plant in field.plants(y_mm - view.front_mm, y_mm + view.front_mm):
+            if written[plant.species] >= per_species or abs(plant.x_mm) > -view.left_mm:
+                continue
+            left, top, across, along = cv2.boundingRect((ids == plant.id).view(np.uint8))
+            side = max(across, along) + 2 * _BORDER_PX
+            left, top = left + (across - side) // 2, top + (along - side) // 2
+            box = np.s_[top : top + side, left : left + side]
+            whole = across > 0 and 0 <= left <= width - side and 0 <= top <= height - side
+            if whole and np.isin(ids[box], (0, plant.id)).all():
+                path = folder / plant.species / f"{written[plant.species]:03}.png"
+                path.write_bytes(cv2.imencode(".png", view.bgr[box])[1].tobytes())
+                written[plant.species] += 1
