@@ -1,0 +1,110 @@
+"""The scenarios: a field, a weather, a ride and a way of driving."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hil.field.spec import FIELDS, FieldSpec
+from hil.motion import Motion
+from hil.vehicle import Ride, Span
+from weedctl.config.settings import Settings
+
+START_UP_S = 1.0  # at rest, while the board links and the operator arms
+RUN_DOWN_S = 0.4  # after the host has stopped, while the last droplets fall
+RATE_M_S2 = 1.5
+HARD_BRAKING_M_S2 = 2.0
+CRUISE_SPREAD = 0.07
+HEADLAND_MM = 8000.0
+TURN_M_S = 1.0
+SMOOTH = Ride()
+ROUGH = Ride(slip_pct=8, crab_deg=3, bounce_mm=3)
+
+
+@dataclass(frozen=True)
+class Route:
+    """A drive, and the stretches of row along it that are scored."""
+
+    motion: Motion
+    rows_mm: tuple[Span, ...]
+    lifts_mm: tuple[Span, ...] = ()
+    headlands_mm: tuple[Span, ...] = ()
+
+
+class Driver:
+    """Holds a speed about as well as a tractor does. The run-up has the row seen, at speed, from its first plant."""
+
+    def __init__(self, rig: Settings, speed_m_s: float, seed: int) -> None:
+        self.speed_m_s = speed_m_s
+        self.random = np.random.default_rng([seed, 3])
+        self.bar_mm = rig.nozzles.behind_camera_mm
+        # A speed that was asked for inside the working range is not allowed to stray out of it.
+        self._range_m_s = min(speed_m_s, 1.1 * rig.speed.min_m_s), max(speed_m_s, rig.speed.max_m_s)
+        self.motion = Motion(-1500 - 500 * speed_m_s**2 / RATE_M_S2).hold(START_UP_S)
+
+    def cruise_to(self, track_mm: float) -> Motion:
+        motion = self.motion.change(self.speed_m_s, RATE_M_S2)
+        while track_mm - motion.end_mm > 5000 * self.speed_m_s:
+            wanted_m_s = self.speed_m_s * (1 + self.random.uniform(-CRUISE_SPREAD, CRUISE_SPREAD))
+            motion.change(float(np.clip(wanted_m_s, *self._range_m_s)), CRUISE_SPREAD * self.speed_m_s).hold(2)
+        return motion.drive_to(track_mm)
+
+    def finish(self, row_end_mm: float) -> Motion:
+        """On until the whole row has passed the nozzles."""
+        return self.cruise_to(row_end_mm + self.bar_mm + 400).hold(RUN_DOWN_S)
+
+
+def cruise(driver: Driver, length_mm: float) -> Route:
+    return Route(driver.finish(length_mm), ((0, length_mm),))
+
+
+def stop_and_go(driver: Driver, length_mm: float) -> Route:
+    """Stops every few metres. At every other stop it backs up, by less or more than the camera's lead."""
+    motion, stops = driver.motion, 0
+    while (brake_at_mm := max(motion.end_mm, 0) + driver.random.uniform(2500, 5000)) < length_mm:
+        driver.cruise_to(brake_at_mm).change(0, RATE_M_S2).hold(driver.random.uniform(0.3, 1.5))
+        if stops % 2 == 0:
+            motion.shunt(-driver.random.uniform(200, 1800), min(driver.speed_m_s, 0.6), 1.0).hold(0.4)
+        stops += 1
+    return cruise(driver, length_mm)
+
+
+def hard_braking(driver: Driver, length_mm: float) -> Route:
+    motion = driver.motion
+    while (brake_at_mm := max(motion.end_mm, 0) + driver.random.uniform(8000, 14_000)) < length_mm:
+        driver.cruise_to(brake_at_mm).change(0.4 * driver.speed_m_s, HARD_BRAKING_M_S2).hold(0.5)
+    return cruise(driver, length_mm)
+
+
+def two_rows(driver: Driver, length_mm: float) -> Route:
+    """Half the length, a lifted turn, then the other half. The turn is laid out straight, along the world's y."""
+    leave_mm = length_mm / 2
+    turn_m_s = min(driver.speed_m_s, TURN_M_S)
+    up_mm = leave_mm + driver.bar_mm + 300
+    driver.cruise_to(up_mm - 500 * (driver.speed_m_s**2 - turn_m_s**2) / RATE_M_S2).change(turn_m_s, RATE_M_S2)
+    enter_mm = up_mm + HEADLAND_MM
+    down_mm = enter_mm - 1500
+    driver.motion.drive_to(down_mm)
+    end_mm = enter_mm + length_mm / 2
+    rows_mm = (0, leave_mm), (enter_mm, end_mm)
+    return Route(driver.finish(end_mm), rows_mm, ((up_mm, down_mm),), ((leave_mm, enter_mm),))
+
+
+@dataclass(frozen=True)
+class Scenario:
+    drive: Callable[[Driver, float], Route] = cruise
+    weather: str = "overcast"
+    field: FieldSpec = FIELDS["beet"]
+    ride: Ride = SMOOTH
+
+
+SCENARIOS = {
+    "overcast": Scenario(),
+    "clouds": Scenario(weather="clouds"),
+    "stop-and-go": Scenario(stop_and_go),
+    "headland": Scenario(two_rows),
+    "seedlings": Scenario(field=FIELDS["seedlings"]),
+    "canopy": Scenario(field=FIELDS["canopy"]),
+    "broadacre": Scenario(field=FIELDS["broadacre"]),
+    "rough": Scenario(hard_braking, field=replace(FIELDS["beet"], curve_radius_m=50), ride=ROUGH),
+}

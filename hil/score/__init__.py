@@ -1,0 +1,1 @@
+"""Scores a run by where its droplets landed."""

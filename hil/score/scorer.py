@@ -1,0 +1,87 @@
+"""Follows a run, and scores the ground as it falls behind."""
+
+import math
+from collections import Counter
+from typing import Any, Protocol
+
+from hil.droplets import Splash
+from hil.ground import Pose
+from hil.score.shots import ShotLedger
+from hil.score.spread import Spread
+from hil.score.trail import Trail
+from hil.world import World
+from weedctl.config.settings import Settings
+from weedctl.events import GroundClassified, Message, Shot, Sighting, Stretch
+
+BACKING_MM = 2500  # no drive reverses further, so ground this far behind the nozzles is done with
+SETTLE_EVERY_MM = 1000
+
+
+class GroundScore(Protocol):
+    def settle(self, trail: Trail, passed_mm: float) -> float:
+        """Deal with the ground behind `passed_mm`. Returns the y behind which the trail is no longer needed."""
+        ...
+
+    def figures(self) -> dict[str, Any]: ...
+
+
+class Scorer:
+    """Give `observe` the controller's messages and `splash` the droplets. All times are on the rig's clock."""
+
+    def __init__(self, world: World, settings: Settings, ground: GroundScore) -> None:
+        self.shots = ShotLedger(world.truth.nozzles)
+        self._world, self._ground = world, ground
+        self._scale = world.truth.crop_camera.soil_mm_per_px / settings.crop_camera.soil_mm_per_px
+        self._trail = Trail(world.truth.nozzles)
+        self._poses: dict[int, Pose] = {}
+        self._settled_mm = -math.inf
+        self._untreated_mm: Counter[str] = Counter()
+        self._advance_error_mm = Spread()
+
+    def observe(self, rig_ns: int, message: Message) -> None:
+        match message:
+            case GroundClassified():
+                self._sight(message.sighting)
+            case Shot():
+                self._shot(message, counted=True)
+            case Stretch(untreated=reason) if reason:
+                self._untreated_mm[reason.value] += round(message.end_mm - message.start_mm)
+
+    def unfinished(self, shot: Shot) -> None:
+        """A shot that was under way when the daemon ended, so that no record of it was made."""
+        self._shot(shot, counted=False)
+
+    def splash(self, splash: Splash) -> None:
+        self._trail.splashes.append(splash)
+        self.shots.add_splash(splash)
+
+    def finish(self) -> dict[str, Any]:
+        self._settle(math.inf)
+        return {
+            **self._ground.figures(),
+            **self.shots.figures(),
+            "advance_error_p50_mm": self._advance_error_mm.percentile(50),
+            "untreated_m": {reason: round(mm / 1000, 2) for reason, mm in self._untreated_mm.most_common()},
+        }
+
+    def _shot(self, shot: Shot, counted: bool) -> None:
+        pose = self._poses[shot.trigger_id]
+        scale = self._scale * (1 + pose.lift_mm / self._world.truth.crop_camera.height_mm)
+        self.shots.add_shot(shot, pose, scale, counted)
+
+    def _sight(self, sighting: Sighting) -> None:
+        pose = self._poses[sighting.trigger_id] = self._world.vehicle.pose(sighting.exposed_ns)
+        self._trail.sightings.append((pose, sighting))
+        if sighting.motion and (before := self._poses.get(sighting.motion.since_trigger_id)):
+            self._advance_error_mm.add(abs(sighting.motion.forward_mm - before.to_rig(pose.x_mm, pose.y_mm)[1]))
+        passed_mm = pose.y_mm - self._world.truth.nozzles.behind_camera_mm - BACKING_MM
+        if passed_mm > self._settled_mm + SETTLE_EVERY_MM:
+            self._settle(passed_mm)
+
+    def _settle(self, passed_mm: float) -> None:
+        self._settled_mm = passed_mm
+        self.shots.settle(passed_mm, passed_mm - BACKING_MM)
+        self._trail.forget(min(self._ground.settle(self._trail, passed_mm), passed_mm))
+        # The frames from before a long blind stretch are kept too: a late shot may still name one.
+        for trigger_id in sorted(self._poses, key=lambda trigger_id: self._poses[trigger_id].y_mm)[:-200]:
+            del self._poses[trigger_id]

@@ -1,0 +1,134 @@
+"""Holds each of the controller's shots against the droplets that the pins really gave."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from hil.droplets import Splash
+from hil.ground import Pose
+from hil.score.spread import Spread
+from weedctl.config.sprayer import Nozzles
+from weedctl.events import Shot
+from weedctl.reasons import Reason
+
+CLOCK_SLACK_NS = 1_000_000  # a pulse that overlaps a shot's time by less belongs to its neighbour
+FIRED_SHARE = 0.75  # of its volume; a shot that got less was cut short by the board
+PLANNED_WITHIN_MM = 10.0
+L_HA_PER_UL_MM2 = 10_000
+
+
+class Aim(NamedTuple):
+    """A shot, and the true ground that its frame showed at the place it names."""
+
+    shot: Shot
+    pose: Pose
+    scale: float  # true mm for each mm of the frame
+    start_mm: float  # world y
+    end_mm: float
+
+
+class Outcome(NamedTuple):
+    aim: Aim
+    fired: bool
+
+
+class ShotLedger:
+    def __init__(self, nozzles: Nozzles) -> None:
+        self.watchers: list[Callable[[Outcome], None]] = []
+        self._nozzles = nozzles
+        self._aims: defaultdict[int, list[Aim]] = defaultdict(list)
+        self._splashes: defaultdict[int, list[Splash]] = defaultdict(list)
+        self._unjudged_aims: list[Aim] = []
+        self._unjudged_splashes: list[Splash] = []
+        self._along_mm, self._across_mm, self._dose_l_ha = Spread(), Spread(), Spread()
+        self._counts: Counter[str] = Counter()
+        self._dropped: Counter[str] = Counter()
+        self._volume_ul = self._fired_ul = self._fired_mm2 = 0.0
+
+    def add_shot(self, shot: Shot, pose: Pose, scale: float, counted: bool) -> None:
+        """A shot that is not `counted` only marks its ground as planned."""
+        ends_mm = (float(pose.to_world(shot.x_mm * scale, y_mm * scale)[1]) for y_mm in (shot.start_mm, shot.end_mm))
+        aim = Aim(shot, pose, scale, *ends_mm)
+        self._aims[shot.nozzle].append(aim)
+        if counted:
+            self._unjudged_aims.append(aim)
+
+    def add_splash(self, splash: Splash) -> None:
+        self._splashes[splash.nozzle].append(splash)
+        self._unjudged_splashes.append(splash)
+        self._volume_ul += splash.volume_ul
+
+    def settle(self, passed_mm: float, forget_mm: float) -> None:
+        """Judge what lies behind `passed_mm`, and keep nothing from behind `forget_mm`."""
+        for aim in self._unjudged_aims:
+            if aim.end_mm < passed_mm:
+                self._judge(aim)
+        self._counts["unplanned"] += sum(s.y1_mm < passed_mm and not self._planned(s) for s in self._unjudged_splashes)
+        self._unjudged_aims = [aim for aim in self._unjudged_aims if aim.end_mm >= passed_mm]
+        self._unjudged_splashes = [splash for splash in self._unjudged_splashes if splash.y1_mm >= passed_mm]
+        for aims in self._aims.values():
+            aims[:] = (aim for aim in aims if aim.end_mm >= forget_mm)
+        for splashes in self._splashes.values():
+            splashes[:] = (splash for splash in splashes if splash.y1_mm >= forget_mm)
+
+    def _judge(self, aim: Aim) -> None:
+        shot = aim.shot
+        pulses = [splash for splash in self._splashes[shot.nozzle] if _overlap_ns(shot, splash) > CLOCK_SLACK_NS]
+        volume_ul = sum(p.volume_ul * self._share(shot, p) for p in pulses)
+        fired = shot.dropped is None and bool(pulses) and volume_ul >= FIRED_SHARE * shot.volume_ul
+        self._counts.update(planned=1, fired=int(fired))
+        for watcher in self.watchers:
+            watcher(Outcome(aim, fired))
+        if not fired:
+            self._dropped[shot.dropped.value if shot.dropped else "by-board"] += 1
+            return
+        half_jet_mm = self._nozzles.jet_along_mm / 2
+        first, last = pulses[0], pulses[-1]
+        x_mm, start_mm = aim.pose.to_rig(first.x0_mm, first.y0_mm)
+        end_mm = aim.pose.to_rig(last.x1_mm, last.y1_mm)[1]
+        others = [other.shot for other in self._aims[shot.nozzle] if other is not aim]
+        # Where one flow runs on from shot to shot, there is no end on the ground to measure.
+        if not any(o.open_ns < shot.open_ns and _overlap_ns(o, first) > CLOCK_SLACK_NS for o in others):
+            self._along_mm.add(abs(start_mm - half_jet_mm - shot.start_mm * aim.scale))
+            self._across_mm.add(abs(x_mm - shot.x_mm * aim.scale))
+        if not any(o.open_ns > shot.open_ns and _overlap_ns(o, last) > CLOCK_SLACK_NS for o in others):
+            self._along_mm.add(abs(end_mm + half_jet_mm - shot.end_mm * aim.scale))
+        area_mm2 = (shot.end_mm - shot.start_mm) * self._nozzles.jet_across_mm
+        self._dose_l_ha.add(L_HA_PER_UL_MM2 * volume_ul / area_mm2)
+        self._fired_ul += volume_ul
+        self._fired_mm2 += area_mm2
+
+    def _share(self, shot: Shot, splash: Splash) -> float:
+        overlaps_ns = (_overlap_ns(aim.shot, splash) for aim in self._aims[shot.nozzle])
+        return _overlap_ns(shot, splash) / sum(ns for ns in overlaps_ns if ns > CLOCK_SLACK_NS)
+
+    def _planned(self, splash: Splash) -> bool:
+        """Whether all the ground that it wetted is within reach of this nozzle's shots."""
+        half_jet_mm = self._nozzles.jet_along_mm / 2
+        covered_mm = min(splash.y0_mm, splash.y1_mm) - half_jet_mm
+        end_mm = max(splash.y0_mm, splash.y1_mm) + half_jet_mm
+        for aim in sorted(self._aims[splash.nozzle], key=lambda aim: aim.start_mm):
+            if aim.start_mm - PLANNED_WITHIN_MM <= covered_mm < aim.end_mm + PLANNED_WITHIN_MM:
+                aside_mm = aim.pose.to_rig(splash.x0_mm, splash.y0_mm)[0] - aim.shot.x_mm * aim.scale
+                if abs(aside_mm) <= PLANNED_WITHIN_MM:
+                    covered_mm = aim.end_mm + PLANNED_WITHIN_MM
+        return covered_mm >= end_mm
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "placement_p99_mm": self._along_mm.percentile(99),
+            "across_p99_mm": self._across_mm.percentile(99),
+            "shots_planned": self._counts["planned"],
+            "shots_fired": self._counts["fired"],
+            "late_shots": self._dropped[Reason.LATE.value] + self._dropped["by-board"],
+            "shots_dropped": dict(sorted(self._dropped.items())),
+            "unplanned_pulses": self._counts["unplanned"],
+            "litres": round(self._volume_ul / 1e6, 7),
+            "dose_l_ha": round(L_HA_PER_UL_MM2 * self._fired_ul / self._fired_mm2, 1) if self._fired_mm2 else None,
+            "dose_p1_l_ha": self._dose_l_ha.percentile(1),
+            "dose_p99_l_ha": self._dose_l_ha.percentile(99),
+        }
+
+
+def _overlap_ns(shot: Shot, splash: Splash) -> int:
+    return min(shot.close_ns, splash.off_ns) - max(shot.open_ns, splash.on_ns)
