@@ -1,0 +1,1 @@
+"""Thin adapters for real devices. None of them waits, so one loop can serve them all."""
