@@ -218,6 +218,44 @@ class BoardReport(Message, frozen=True):
     states_dropped: int  # late, damaged or lost on the way
 
 
+class Fix(Message, frozen=True):
+    """A valid position of the antenna, in WGS84. A receiver with no fix sends none."""
+
+    host_ns: int
+    longitude_deg: float
+    latitude_deg: float
+    course_deg: float | None = None  # clockwise from true north
+    utc_ns: int | None = None
+
+
+Ring = tuple[tuple[float, float], ...]  # longitude and latitude of each corner
+
+
+class SetBoundary(Message, frozen=True):
+    """Spray only inside these polygons, each an outer ring and then its holes. With none, spray anywhere."""
+
+    host_ns: int
+    polygons: tuple[tuple[Ring, ...], ...]
+
+
+Routine = Literal["test", "prime", "flush", "jug"]
+
+
+class StartService(Message, frozen=True):
+    """A confirmed request to open valves at rest. `test` opens each nozzle in turn; the others hold them all open."""
+
+    host_ns: int
+    routine: Routine
+    nozzles: int  # a bit a nozzle
+    seconds: float = 0.0
+
+
+class ServiceAlive(Message, frozen=True):
+    """Whoever started the routine is still there. It ends without one each second, and on `Disarm`."""
+
+    host_ns: int
+
+
 ControllerEvent = (
     Tick
     | EncoderEdges
@@ -232,6 +270,10 @@ ControllerEvent = (
     | BoardLinked
     | BoardLost
     | BoardReport
+    | Fix
+    | SetBoundary
+    | StartService
+    | ServiceAlive
 )
 
 
@@ -294,5 +336,24 @@ class StateChanged(Message, frozen=True):
     hold: Reason | None  # why it is not spraying; None when it is
 
 
+class BarPosition(Message, frozen=True):
+    """For the record: where the middle of the nozzle bar was at an odometer reading."""
+
+    odo_mm: float
+    longitude_deg: float
+    latitude_deg: float
+    heading_deg: float
+
+
+class ServiceRun(Message, frozen=True):
+    """For the record: a service routine has ended, or was refused."""
+
+    routine: Routine
+    nozzles: int
+    open_s: float  # summed over the nozzles
+    volume_ul: float
+    ending: str  # "done", or what stopped it
+
+
 BoardCommand = QueueValves | CloseValves | SetMaster
-ControllerCommand = Trigger | BoardCommand | Shot | Stretch | StateChanged
+ControllerCommand = Trigger | BoardCommand | Shot | Stretch | StateChanged | BarPosition | ServiceRun

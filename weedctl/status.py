@@ -21,12 +21,13 @@ class Totals(msgspec.Struct):
     shots_fired: int = 0
     late_shots: int = 0
     sprayed_m2: float = 0.0
-    litres: float = 0.0
+    litres: float = 0.0  # in shots
+    service_litres: float = 0.0
 
 
 class Status(msgspec.Struct, frozen=True):
     armed: bool
-    state: Literal["spraying", "paused", "disarmed", "fault"]
+    state: Literal["spraying", "paused", "disarmed", "service", "fault"]
     reason: Reason | None  # why it is not spraying or, while it is, why it holds back in the row
     message: str  # the same in an operator's words
     alarm: bool

@@ -4,6 +4,7 @@ from typing import Literal
 
 from weedctl.config.cameras import CropCamera, RowCamera
 from weedctl.config.devices import Board
+from weedctl.config.position import Position
 from weedctl.config.section import Section
 from weedctl.config.sprayer import Crop, Dose, Nozzles, Speed, Timing, Valves, Wheel
 from weedctl.config.vision import Vision
@@ -25,3 +26,4 @@ class Settings(Section):
     crop_camera: CropCamera = CropCamera()
     row_camera: RowCamera = RowCamera()
     board: Board = Board()
+    position: Position = Position()

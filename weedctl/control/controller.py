@@ -1,15 +1,19 @@
 """The Controller: events in, commands out. It reads no clock and touches no device."""
 
 from collections import deque
+from typing import Literal
 
 import msgspec
 
 from weedctl import events
 from weedctl.config.settings import Settings
+from weedctl.control.fence import Fence
 from weedctl.control.ledger import Ledger
+from weedctl.control.locator import Locator
 from weedctl.control.odometer import Motion, Odometer
 from weedctl.control.safety import Safety
 from weedctl.control.scheduler import Scheduler
+from weedctl.control.service import Service
 from weedctl.control.shots import ShotQueue
 from weedctl.control.tracker import Tracker
 from weedctl.control.travel import Travel
@@ -34,6 +38,9 @@ class Controller:
         self._safety = Safety(settings)
         self._triggers = Triggers(settings)
         self._ledger = Ledger(settings.nozzles)
+        self._locator = Locator(settings, self._odometer)
+        self._fence: Fence | None = None
+        self._service: Service | None = None
         self._motion = Motion(0, 0.0)
         self._awaited: deque[tuple[int, int]] = deque()  # id and time of each ground trigger with no frame yet
         self._sight: Reason | None = None  # what is amiss with the latest frame
@@ -88,6 +95,15 @@ class Controller:
                 self._note("board", event.problem)
                 safety.set(Reason.NO_BOARD, True)
                 commands += self._scheduler.abandon(self._confirmed_ns, Reason.NO_BOARD)
+            case events.Fix():
+                if (bar := self._locator.add(event)) is not None:
+                    commands.append(bar)
+                    if self._fence:
+                        self._fence.move(bar)
+            case events.SetBoundary():
+                self._fence = Fence(self._settings, event) if event.polygons else None
+        if self._service or isinstance(event, events.StartService):
+            self._serve(event, commands)
         self._obey_safety(event.host_ns, commands)
         if isinstance(event, events.Tick):
             self._spray(commands)
@@ -99,15 +115,19 @@ class Controller:
     def status(self) -> Status:
         safety, ledger = self._safety, self._ledger
         armed = safety.disarmed is None
-        stopped = safety.hold or (Reason.NO_CAMERA if "crop-camera" in self._problems else self._sight)
+        stopped = self._hold or (Reason.NO_CAMERA if "crop-camera" in self._problems else self._sight)
         reason = stopped or self._caution
         dry_run = Reason.DRY_RUN in safety.conditions
         problems = " ".join(self._problems.values())
         message = f"{WORDS[reason] if reason else 'Spraying.'} {problems}".strip()
         faulty = stopped in FAULTS or bool(self._problems and not armed)
+        state: Literal["disarmed", "paused", "spraying"] = (
+            "disarmed" if not armed else "paused" if stopped else "spraying"
+        )
+        now_ns = self._motion.host_ns
         return Status(
             armed=armed,
-            state="fault" if faulty else "disarmed" if not armed else "paused" if stopped else "spraying",
+            state="service" if self._service else "fault" if faulty else state,
             reason=reason,
             message=message,
             alarm=reason in FAULTS or (armed and safety.hold is None and ledger.dry_mm > DRY_ALARM_MM),
@@ -117,10 +137,39 @@ class Controller:
             dry_m=ledger.dry_mm / 1000,
             dry_run=dry_run,
             slip_pct=100 * (self._tracker.course.forward - 1),
-            nozzles_fired=ledger.nozzles_fired(self._motion.host_ns),
+            nozzles_fired=self._service.open_nozzles(now_ns) if self._service else ledger.nozzles_fired(now_ns),
             problems=dict(self._problems),
             totals=msgspec.structs.replace(ledger.totals, untreated_m=dict(ledger.totals.untreated_m)),
         )
+
+    @property
+    def _hold(self) -> Reason | None:
+        return Reason.SERVICE if self._service else self._safety.hold
+
+    def _serve(self, event: ControllerEvent, commands: list[ControllerCommand]) -> None:
+        safety, service, ending = self._safety, self._service, None
+        if Reason.NO_BOARD in safety.conditions:
+            ending = "the valve board does not answer"
+        elif self._travel.hold is not Reason.STANDING:
+            ending = "the rig is moving"
+        if isinstance(event, events.StartService):
+            ending = "another routine is running" if service else ending
+            if ending:
+                commands.append(events.ServiceRun(event.routine, event.nozzles, 0.0, 0.0, ending))
+            else:
+                safety.disarm(Reason.DISARMED)
+                self._service = Service(self._settings, event)
+        elif service:
+            if isinstance(event, events.ServiceAlive):
+                service.alive_ns = event.host_ns
+            if isinstance(event, events.Disarm) or safety.disarmed is None:
+                safety.disarm(Reason.DISARMED)  # the arm button stops a routine and does no more
+                ending = "stopped by the operator"
+            if ending := ending or service.ending(event.host_ns):
+                run = service.record(event.host_ns, ending)
+                self._ledger.totals.service_litres += run.volume_ul / 1e6
+                commands += [events.CloseValves(), run]
+                self._service = None
 
     def _note(self, device: str, problem: str | None) -> None:
         self._problems.pop(device, None)
@@ -139,6 +188,11 @@ class Controller:
             self._wheel_dead = False
         elif was_rolling and self._odometer.stopped_dead(host_ns):
             self._wheel_dead = True
+        fence, nozzles = self._fence, self._settings.nozzles
+        safety.set(Reason.NO_FIX, fence is not None and not self._locator.has_fix(host_ns))
+        odo_mm, ends = self._motion.odo_mm, (0, nozzles.count - 1)
+        outside = fence is not None and not any(fence.allows(nozzles.x_mm(end), odo_mm, odo_mm) for end in ends)
+        safety.set(Reason.OUTSIDE_BOUNDARY, outside)
         while self._awaited and host_ns - self._awaited[0][1] > FRAME_LOST_NS:
             self._awaited.popleft()
             self._ledger.totals.frames_missed += 1
@@ -154,7 +208,7 @@ class Controller:
         self._ledger.totals.frames += 1
         self._sight, self._caution = sighting.unfit, sighting.caution
         self._tracker.add(sighting, odo_mm)
-        if self._tracker.disagrees:
+        if not self._tracker.trusted:
             self._queue.forget()
             return
         self._queue.add(sighting, self._tracker.course)
@@ -173,29 +227,28 @@ class Controller:
             self._awaited.clear()
             self._tracker.restart()
             self._triggers.restart()
-        armed, hold, last = safety.disarmed is None, safety.hold, self._state
+        armed, hold, last = safety.disarmed is None, self._hold, self._state
         if last is None or (armed, hold) != (last.armed, last.hold):
             if hold is not None and (last is None or last.hold is None):
                 commands.append(events.CloseValves())
                 commands += self._scheduler.abandon(host_ns, hold)
             self._state = events.StateChanged(armed, hold)
             commands.append(self._state)
-        if safety.master_open != self._master_open:
-            self._master_open = safety.master_open
+        if (safety.master_open or self._service is not None) != self._master_open:
+            self._master_open = not self._master_open
             safety.master_moved(host_ns, self._master_open)
             commands.append(events.SetMaster(self._master_open))
 
     def _spray(self, commands: list[ControllerCommand]) -> None:
-        motion, scheduler, ledger, hold = self._motion, self._scheduler, self._ledger, self._safety.hold
+        motion, scheduler, ledger, hold = self._motion, self._scheduler, self._ledger, self._hold
         trigger = self._triggers.due(motion, self._tracker.course.forward, Reason.LIFTED in self._safety.conditions)
         if trigger is not None:
             commands.append(trigger)
             if not trigger.metering:
                 self._awaited.append((trigger.trigger_id, motion.host_ns))
+        states = self._service.states(motion.host_ns) if self._service else []
         if hold is None:
-            states = scheduler.fire(motion, scheduler.due(motion))
-            if states:
-                commands.append(events.QueueValves(tuple(states)))
+            states = scheduler.fire(motion, self._fence)
         else:
             speed = self._settings.speed
             commands += scheduler.pass_by(motion, min(max(motion.speed_mm_ms, speed.min_m_s), speed.max_m_s), hold)
@@ -204,5 +257,7 @@ class Controller:
                 self._queue.close_up_to(self._travel.fresh_from_mm)
             if hold in (Reason.LIFTED, self._safety.disarmed):
                 ledger.dry_mm = 0.0
+        if states:
+            commands.append(events.QueueValves(tuple(states)))
         unfit = self._queue.planner.unfit_at(motion.odo_mm)
         commands += ledger.advance(motion.host_ns, motion.odo_mm, hold, unfit)

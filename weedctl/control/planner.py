@@ -134,7 +134,8 @@ class Planner:
         places = (lanes * LANE_MM + ahead_mm)[near]
 
         fit = np.array([(span.start_mm, span.end_mm) for span in self.spans if span.patch.unfit is None])
-        seen_starts, seen_ends = union(*(fit.reshape(-1, 2).T - course.odo_mm), bridge=SEAM_MM)
+        fit = fit.reshape(-1, 2) - course.odo_mm
+        seen_starts, seen_ends = union(fit[:, 0], fit[:, 1], bridge=SEAM_MM)
         origins = np.arange(nozzles.count)[:, None] * LANE_MM
         unseen_starts = origins + np.append(-LANE_MM / 2, seen_ends)
         unseen_ends = origins + np.append(seen_starts, LANE_MM / 2)

@@ -12,6 +12,8 @@ HOLDS: dict[Reason, bool] = {
     Reason.REVERSING: False,
     Reason.STANDING: False,
     Reason.DRY_RUN: False,
+    Reason.NO_FIX: False,
+    Reason.OUTSIDE_BOUNDARY: False,
     Reason.TOO_FAST: True,
     Reason.RETRACING: True,
 }

@@ -1,10 +1,12 @@
 """Turns shots into timed valve states, one slice of a few ms at a time, from the latest speed."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from weedctl.config.settings import Settings
 from weedctl.control.dosing import Pulse
+from weedctl.control.fence import Fence
 from weedctl.control.odometer import Motion
 from weedctl.control.shots import Aim, ShotQueue
 from weedctl.events import Shot, ValveState
@@ -55,23 +57,27 @@ class Scheduler:
         """When the last drops that this tick decides on will land."""
         return host_ns + self._lookahead_ns + max(self._open_lead_ns, self._close_lead_ns)
 
-    def due(self, motion: Motion) -> list[Firing]:
+    def _due(self, motion: Motion, fence: Fence | None) -> Iterator[Firing]:
         """Fix the shots that may have to begin within this slice."""
         landing_ns = self.landing_ns(motion.host_ns)
         speed = motion.speed_at(landing_ns)
         earliest_mm = motion.odo_at(self._slice_start_ns(motion) + self._open_lead_ns) - self._half_jet_mm
         until_mm = motion.odo_at(landing_ns + self._tick_ns) + self._queue.dosing.shortest_shot_mm(speed)
-        return [self._fix(aim) for aim in self._queue.take(until_mm, speed, earliest_mm)]
+        for aim in self._queue.take(until_mm, speed, earliest_mm):
+            firing = self._fix(aim)
+            if fence and not fence.allows(self._nozzles.x_mm(aim.nozzle), aim.start_mm, aim.end_mm):
+                firing.dropped = Reason.OUTSIDE_BOUNDARY
+            yield firing
 
-    def fire(self, motion: Motion, due: list[Firing]) -> list[ValveState]:
+    def fire(self, motion: Motion, fence: Fence | None) -> list[ValveState]:
         """The states of the next slice."""
         start_ns, end_ns = self._slice_start_ns(motion), on_grid(motion.host_ns + self._lookahead_ns)
-        self._firing += due
+        self._firing += self._due(motion, fence)
         if end_ns <= start_ns:
             return []
         stalled = start_ns > self._queued_ns
         switches: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        going = []
+        going: list[Firing] = []
         for firing in self._firing:
             if stalled and firing.open_pulse is not None:
                 firing.dropped = Reason.LATE
@@ -97,7 +103,8 @@ class Scheduler:
             for firing in self._unconfirmed + self._firing:
                 if firing.drives_ns:  # which state was lost is not known, so none of these is counted as fired
                     firing.dropped = firing.dropped or Reason.LATE
-        waiting, settled = [], []
+        waiting: list[Firing] = []
+        settled: list[Firing] = []
         for firing in self._unconfirmed:
             (waiting if firing.drives_ns and firing.drives_ns[-1][1] > host_ns else settled).append(firing)
         self._unconfirmed = waiting

@@ -27,17 +27,10 @@ class SteadyPass:
     def add(self, sighting: Sighting, odo_mm: float) -> list[Wetted]:
         """The shots for this frame's own ground. No later frame changes them."""
         self._shots.add(sighting, Course(odo_mm, Pose(0.0, odo_mm)))
-        wetted = self._take(math.inf)
+        aims = list(self._shots.take(math.inf, self._speed_m_s))
         self._shots.close_up_to(self._shots.planner.spans[-1].end_mm)
-        return wetted
-
-    def finish(self) -> list[Wetted]:
-        return []
-
-    def _take(self, until_mm: float) -> list[Wetted]:
-        nozzles = self._nozzles
-        behind_mm = nozzles.behind_camera_mm
+        nozzles, behind_mm = self._nozzles, self._nozzles.behind_camera_mm
         return [
             Wetted(nozzles.x_mm(aim.nozzle), nozzles.jet_across_mm, aim.start_mm - behind_mm, aim.end_mm - behind_mm)
-            for aim in self._shots.take(until_mm, self._speed_m_s)
+            for aim in aims
         ]

@@ -61,8 +61,14 @@ class Tracker:
         self._yaw_rad_m = Trend(0.0, 0.02, 0.004)
         self._trigger_id: int | None = None
         self._unmatched = UNMATCHED_LIMIT - 1  # a wheel that was never confirmed gets no benefit of the doubt
+        self._had_a_pair = False
         self.course = Course()
         self.disagrees = False
+
+    @property
+    def trusted(self) -> bool:
+        """The very first frame is not sprayed by: the wheel has had no chance yet to be found wrong."""
+        return not self._wheel.correct_by_camera or (self._had_a_pair and not self.disagrees)
 
     def restart(self) -> None:
         """The next frame cannot be placed against the last."""
@@ -80,6 +86,7 @@ class Tracker:
         for trend in (self._forward, self._right, self._yaw_rad_m):
             trend.advance(abs(wheel_mm) / 1000)
         motion = sighting.motion
+        self._had_a_pair |= linked_id is not None
         if motion is not None and motion.since_trigger_id == linked_id and wheel_mm > 0:
             self._unmatched = 0
             self.disagrees = abs(motion.forward_mm / wheel_mm - 1) > self._wheel.max_slip_pct / 100

@@ -1,0 +1,62 @@
+import math
+
+import pytest
+
+from tests.control.bench import Bench, Ground
+from weedctl import events
+from weedctl.config.position import Position
+from weedctl.config.settings import Settings
+from weedctl.events import Cell
+from weedctl.geodesy import TangentPlane, east_north_m
+from weedctl.reasons import Reason
+
+PLANE, HEADING_DEG = TangentPlane(5.66, 51.98), 115.0
+RIG = Settings(position=Position(latency_ms=0, antenna_ahead_mm=2000, antenna_right_mm=300, boundary_margin_mm=50))
+
+
+def degrees(x_m, y_m):
+    return PLANE.to_degrees(*east_north_m(x_m, y_m, HEADING_DEG))
+
+
+def box(left_m, rear_m, right_m, front_m):
+    return tuple(degrees(*c) for c in [(left_m, rear_m), (right_m, rear_m), (right_m, front_m), (left_m, front_m)])
+
+
+def drive(bench, to_mm, course_deg=HEADING_DEG):
+    while bench.ys_mm[-1] < to_mm:
+        bench.drive(0.2, 2).send(events.Fix, *degrees(0.3, bench.ys_mm[-1] / 1000 + 2), course_deg)
+    return bench
+
+
+def fenced(*polygons):
+    bench = Bench(Ground().put(Cell.WEED, 0, 6000, 500, 12_000), RIG)
+    bench.send(events.SetBoundary, polygons)
+    return bench
+
+
+def test_a_degree_of_latitude_and_longitude_has_its_published_length():
+    assert TangentPlane(0, 45).to_metres(1.0, 46.0) == pytest.approx((78_847, 111_132), abs=1)
+
+
+@pytest.mark.parametrize("course_deg", [HEADING_DEG, None])
+def test_nozzles_shut_outside_the_boundary_and_over_a_hole(course_deg):
+    bench = drive(fenced((box(-50, 2, 50, 9), box(0.1, 4, 3, 6))), 11_000, course_deg)
+    wetted = [(RIG.nozzles.x_mm(nozzle), start_mm, end_mm) for nozzle, start_mm, end_mm, _ in bench.wetted()]
+    assert 2050 < min(start_mm for _, start_mm, _ in wetted) < 2350
+    assert 8750 < max(end_mm for _, _, end_mm in wetted) < 8950
+    beside_hole_mm = [x_mm for x_mm, start_mm, end_mm in wetted if end_mm > 4000 and start_mm < 6000]
+    assert -60 <= max(beside_hole_mm) <= 40
+    assert bench.controller.status().reason is Reason.OUTSIDE_BOUNDARY
+
+
+def test_with_a_boundary_no_fix_means_dry():
+    bench = fenced((box(-500, -500, 500, 500),)).cruise(2, 3000)
+    assert (bench.states, bench.controller.status().reason) == ([], Reason.NO_FIX)
+    assert drive(bench, 4500).states
+    assert bench.cruise(2, 10_500).controller.status().reason is Reason.NO_FIX
+
+
+def test_the_bar_is_placed_from_the_antenna():
+    bar = drive(Bench(Ground(), RIG), 3000).of(events.BarPosition)[-1]
+    true_m = east_north_m(0.0, bar.odo_mm / 1000 - 0.8, HEADING_DEG)
+    assert math.dist(PLANE.to_metres(bar.longitude_deg, bar.latitude_deg), true_m) < 0.005

@@ -1,0 +1,153 @@
+"""What stops the spraying, what is said about it, and how it starts again."""
+
+import itertools
+
+import pytest
+
+from tests.control.bench import Bench, Ground
+from weedctl import events
+from weedctl.config.settings import Settings
+from weedctl.config.vision import Vision
+from weedctl.events import Cell, SetMaster, Shot
+from weedctl.reasons import WORDS, Reason
+
+
+def weedy(**options):
+    """One unbroken strip of weed, so that any ground left dry shows."""
+    return Bench(Ground().put(Cell.WEED, 0, 6000, 20, 12_000), **options)
+
+
+def wet_mm(bench, start_mm, end_mm):
+    return sum(max(0, min(end, end_mm) - max(start, start_mm)) for _, start, end, _ in bench.wetted())
+
+
+def test_every_reason_has_words():
+    assert set(WORDS) == set(Reason)
+
+
+def test_nothing_opens_until_armed_even_with_the_button_stuck():
+    bench = weedy(armed=False)
+    bench.send(events.ArmButton, True)
+    bench.cruise(2, 3000)
+    assert bench.states == bench.of(SetMaster) == []
+    assert bench.controller.status().reason is Reason.RESTARTED
+    bench.send(events.ArmButton, False)
+    bench.send(events.ArmButton, True)
+    assert bench.cruise(2, 4000).states
+
+
+@pytest.mark.parametrize("accepted", [False, True])
+def test_a_reference_method_arms_only_once_its_damage_is_accepted(accepted):
+    bench = weedy(settings=Settings(vision=Vision(method="bayes", accept_crop_damage=accepted))).cruise(2, 2000)
+    assert bool(bench.states) == accepted
+    assert bench.controller.status().reason is (None if accepted else Reason.UNSAFE_METHOD)
+
+
+def test_reversing_sprays_nothing_and_no_ground_twice():
+    bench = weedy().cruise(1, 2500).drive(0.5, 1, 0).drive(0.3, 0)
+    queued = len(bench.states)
+    bench.drive(0.3, 0, -0.5).drive(3, -0.5)
+    assert bench.controller.status().reason is Reason.REVERSING
+    bench.drive(0.3, -0.5, 0)
+    assert len(bench.states) == queued
+    assert bench.of(SetMaster)[-1].open is False
+    bench.drive(0.5, 0, 1).cruise(1, 5000)
+    assert all(after[1] > before[2] - 2 for before, after in itertools.pairwise(bench.wetted()))
+    assert wet_mm(bench, 2400, 4000) > 1500
+
+
+def test_a_stop_keeps_the_map():
+    bench = weedy().cruise(1, 2500).drive(0.5, 1, 0).drive(2, 0).drive(0.5, 0, 1).cruise(1, 5000)
+    assert wet_mm(bench, 1000, 4000) > 2750
+
+
+def test_a_wheel_that_stops_dead_loses_the_map():
+    bench = weedy().cruise(2, 3000)
+    bench.wheel_turns = False
+    assert bench.cruise(2, 4000).controller.status().reason is Reason.WHEEL_DISAGREES
+    bench.wheel_turns = True
+    bench.cruise(2, 7000)
+    assert wet_mm(bench, 2400, 3750) == 0
+    assert wet_mm(bench, 4500, 6000) > 1450
+
+
+def test_a_wrong_pulse_count_holds_spraying():
+    bench = weedy(ground_per_wheel=0.7).cruise(1, 4000)
+    assert bench.states == []
+    assert bench.controller.status().reason is Reason.WHEEL_DISAGREES
+
+
+def test_frames_with_no_soil_in_common_hold_spraying():
+    bench = weedy(ground_per_wheel=2)
+    bench.frame_fields = {"motion": None, "unmatched": True}
+    assert bench.cruise(2, 5000).states == []
+
+
+def test_featureless_ground_falls_back_on_the_wheel_with_a_wider_margin():
+    bench = weedy()
+    bench.ground.put(Cell.CROP, 0, 3000, 40, 40)
+    bench.frame_fields = {"motion": None}
+    bench.cruise(2, 5000)
+    assert 20 < bench.distances_mm(Cell.CROP).min() < 50
+    assert wet_mm(bench, 1000, 2500) > 1450
+
+
+def test_a_lost_frame_leaves_its_ground_dry():
+    bench = weedy().cruise(2, 2300)
+    bench.frame_delay_ms = None
+    bench.cruise(2, 2800).frame_delay_ms = 47
+    bench.cruise(2, 5000)
+    assert wet_mm(bench, 1000, 4000) == pytest.approx(2500, abs=30)
+    assert bench.controller.status().totals.frames_missed == 1
+
+
+def test_late_shots_are_dropped_and_counted():
+    bench = weedy()
+    bench.frame_delay_ms = 300
+    bench.cruise(4, 6000)
+    assert bench.states == []
+    assert bench.controller.status().totals.late_shots == len(bench.of(Shot)) > 10
+    assert bench.controller.status().reason is Reason.LATE
+
+
+def test_a_stalled_loop_fires_nothing_late():
+    bench = Bench(Ground.scattered(1)).cruise(2, 3000).drive(0.15, 2, ticks=False).cruise(2, 5500)
+    assert bench.distances_mm(Cell.CROP, Cell.DOUBT).min() >= 10
+    assert bench.controller.status().totals.late_shots > 0
+
+
+def test_lost_pressure_disarms_and_the_ground_is_untreated():
+    bench = weedy().cruise(2, 3000)
+    bench.pressure_ok = False
+    bench.cruise(2, 4000).pressure_ok = True
+    status = bench.cruise(2, 5000).controller.status()
+    assert (status.armed, status.reason, status.alarm) == (False, Reason.NO_PRESSURE, True)
+    assert status.totals.untreated_m[Reason.NO_PRESSURE] == pytest.approx(2, abs=0.11)
+    assert wet_mm(bench, 2400, 5000) == 0
+
+
+@pytest.mark.parametrize("was_reset", [False, True])
+def test_a_board_that_comes_back_sprays_again_unless_it_was_reset(was_reset):
+    bench = weedy().cruise(2, 2000)
+    bench.send(events.BoardLost, "Unplugged.")
+    bench.cruise(2, 3000).send(events.BoardLinked, was_reset)
+    bench.cruise(2, 5000)
+    assert wet_mm(bench, 1300, 2200) == 0
+    assert (wet_mm(bench, 2500, 4000) > 0) is not was_reset
+
+
+def test_a_dry_run_plans_shots_and_opens_nothing():
+    bench = weedy()
+    bench.send(events.SetDryRun, True)
+    bench.cruise(2, 3000)
+    assert bench.states == bench.of(SetMaster) == []
+    assert {shot.dropped for shot in bench.of(Shot)} == {Reason.DRY_RUN}
+
+
+@pytest.mark.parametrize("speed_m_s", [0.3, 2, 4])
+def test_metering_frames_keep_clear_of_ground_frames(speed_m_s):
+    triggers = weedy().cruise(speed_m_s, 4000).of(events.Trigger)
+    ground_mm = [trigger.odo_mm for trigger in triggers if not trigger.metering]
+    assert ground_mm[-1] - ground_mm[0] == pytest.approx(500 * (len(ground_mm) - 1), abs=25)
+    assert len(triggers) >= 2 * len(ground_mm) - 1
+    assert all((b.odo_mm - a.odo_mm) / speed_m_s >= 35 for a, b in itertools.pairwise(triggers[1:]))

@@ -1,0 +1,46 @@
+"""Where on Earth the nozzle bar is: the latest fix, carried forward by the wheel."""
+
+import math
+
+from weedctl.config.settings import Settings
+from weedctl.control.odometer import Odometer
+from weedctl.events import BarPosition, Fix
+from weedctl.geodesy import TangentPlane, east_north_m
+
+FIX_LIFE_NS = 2_500_000_000  # a 1 Hz receiver may miss one sentence
+COURSE_FROM_MM_MS = 0.3  # slower than this a receiver's own course is noise
+BASELINE_MM = 1500  # so the heading is taken from fixes this far apart
+
+
+class Locator:
+    def __init__(self, settings: Settings, odometer: Odometer) -> None:
+        position, nozzles = settings.position, settings.nozzles
+        self._odometer = odometer
+        self._latency_ns = round(position.latency_ms * 1e6)
+        self._right_m = (nozzles.right_of_camera_mm - position.antenna_right_mm) / 1000
+        self._ahead_m = (-nozzles.behind_camera_mm - position.antenna_ahead_mm) / 1000
+        self._baseline: tuple[float, Fix] | None = None
+        self._heading_deg: float | None = None
+        self._fix_ns = -FIX_LIFE_NS
+
+    def has_fix(self, host_ns: int) -> bool:
+        return host_ns - self._fix_ns < FIX_LIFE_NS
+
+    def add(self, fix: Fix) -> BarPosition | None:
+        """None until the rig has moved enough for its heading to be known."""
+        motion = self._odometer.motion(fix.host_ns)
+        odo_mm = self._odometer.odo_at(fix.host_ns - self._latency_ns)
+        odo_mm = motion.odo_mm if odo_mm is None else odo_mm
+        plane = TangentPlane(fix.longitude_deg, fix.latitude_deg)
+        if self._baseline is None or odo_mm < self._baseline[0]:
+            self._baseline = odo_mm, fix
+        if fix.course_deg is not None and motion.speed_mm_ms > COURSE_FROM_MM_MS:
+            self._heading_deg, self._baseline = fix.course_deg, (odo_mm, fix)
+        elif odo_mm - self._baseline[0] > BASELINE_MM:
+            east_m, north_m = plane.to_metres(self._baseline[1].longitude_deg, self._baseline[1].latitude_deg)
+            self._heading_deg, self._baseline = math.degrees(math.atan2(-east_m, -north_m)) % 360, (odo_mm, fix)
+        if self._heading_deg is None:
+            return None
+        self._fix_ns = fix.host_ns
+        longitude_deg, latitude_deg = plane.to_degrees(*east_north_m(self._right_m, self._ahead_m, self._heading_deg))
+        return BarPosition(odo_mm, longitude_deg, latitude_deg, self._heading_deg)

@@ -1,0 +1,53 @@
+"""Nozzle service routines: the only way to open a valve at rest."""
+
+from weedctl.config.settings import Settings
+from weedctl.control.scheduler import SEND_NS, on_grid
+from weedctl.events import ServiceRun, StartService, ValveState
+
+LONGEST_S = 60
+ALIVE_NS = 1_000_000_000  # whoever asked must keep saying that they are still there
+TEST_ON_NS, TEST_TURN_NS = 300_000_000, 500_000_000
+
+
+class Service:
+    def __init__(self, settings: Settings, request: StartService) -> None:
+        valves = settings.valves
+        self._request = request
+        self._flow_ul_ms = settings.nozzles.flow_ul_ms
+        self._lookahead_ns = round(settings.timing.lookahead_ms * 1e6)
+        self._nozzles = [1 << nozzle for nozzle in range(settings.nozzles.count) if request.nozzles >> nozzle & 1]
+        self._start_ns = self._queued_ns = on_grid(request.host_ns + valves.pressure_rise_ms * 1e6 + self._lookahead_ns)
+        length_ns = len(self._nozzles) * TEST_TURN_NS if request.routine == "test" else request.seconds * 1e9
+        self._end_ns = self._start_ns + on_grid(min(length_ns if length_ns > 0 else 0, LONGEST_S * 1e9))
+        self._states: list[ValveState] = []
+        self.alive_ns = request.host_ns
+
+    def ending(self, host_ns: int) -> str | None:
+        if host_ns >= self._end_ns:
+            return "done"
+        return "connection lost" if host_ns - self.alive_ns > ALIVE_NS else None
+
+    def states(self, host_ns: int) -> list[ValveState]:
+        start_ns = max(self._queued_ns, on_grid(host_ns + SEND_NS))
+        end_ns = min(on_grid(host_ns + self._lookahead_ns), self._end_ns)
+        self._queued_ns = max(self._queued_ns, end_ns)
+        nozzles = sum(self._nozzles)
+        if self._request.routine == "test" and start_ns < end_ns:
+            turn = (end_ns - 1 - self._start_ns) // TEST_TURN_NS
+            turn_ns = self._start_ns + turn * TEST_TURN_NS
+            start_ns, end_ns, nozzles = max(start_ns, turn_ns), min(end_ns, turn_ns + TEST_ON_NS), self._nozzles[turn]
+        if start_ns >= end_ns or not nozzles:
+            return []
+        self._states.append(ValveState(start_ns, end_ns, nozzles))
+        return self._states[-1:]
+
+    def open_nozzles(self, host_ns: int) -> int:
+        return next((state.nozzles for state in self._states[-8:] if state.start_ns <= host_ns < state.end_ns), 0)
+
+    def record(self, host_ns: int, ending: str) -> ServiceRun:
+        open_ms = sum(
+            max(0, min(state.end_ns, host_ns) - state.start_ns) / 1e6 * state.nozzles.bit_count()
+            for state in self._states
+        )
+        request = self._request
+        return ServiceRun(request.routine, sum(self._nozzles), open_ms / 1000, open_ms * self._flow_ul_ms, ending)
