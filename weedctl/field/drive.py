@@ -18,7 +18,6 @@ from weedctl.reasons import WORDS, Reason
 from weedctl.vision.perception import Perception
 
 SPEED_M_S = 2.0
-SHOT_GROWTH_MM = 200  # a shot may begin before its weed, to last the shortest pulse
 
 
 @dataclass(frozen=True)
@@ -56,13 +55,9 @@ class Drive:
             if index + neighbours < len(photos):
                 decoded[index + neighbours] = photos.read(index + neighbours)
             waiting.append((index, decoded[index], self._decide(index, decoded)))
-            settled_mm = photos.centre_mm(index) - SHOT_GROWTH_MM
-            while decoded[index] is not None and photos.centre_mm(waiting[0][0]) + photos.length_mm / 2 < settled_mm:
+            while photos.centre_mm(index - waiting[0][0]) > photos.length_mm / 2:  # all its ground is decided
                 yield self._result(*waiting.popleft())
             decoded.pop(index - neighbours, None)
-        wetted = self._planner.finish()
-        self._shots += len(wetted)
-        self._strip.add_wetted(wetted)
         while waiting:
             yield self._result(*waiting.popleft())
 
@@ -100,9 +95,13 @@ class Drive:
         self._shots += len(wetted)
         self._strip.add_sighting(sighting, odo_mm, self._framing.decided_mm)
         self._strip.add_wetted(wetted)
-        if reason := sighting.unfit or sighting.caution:
-            (self.left_dry if sighting.unfit else self._held_back)[reason] += 1
-        return WORDS[reason] if reason else ""
+        if sighting.unfit:
+            self.left_dry[sighting.unfit] += 1
+            return f"Left dry: {sighting.unfit}."
+        if sighting.caution:
+            self._held_back[sighting.caution] += 1
+            return WORDS[sighting.caution]
+        return ""
 
     def _result(self, index: int, photo: NDArray[np.uint8] | None, note: str) -> PhotoResult:
         self._strip.forget_before(index)

@@ -68,6 +68,8 @@ class ExposureLoop:
         self.gains: Gains = (1.0, 1.0, 1.0)
         """What brings the latest crop frame to a board of 128, and neutral."""
         self.board_level: float | None = None
+        self.light_level = 1.0
+        """In proportion to the light on the ground."""
 
     def take(self, frame: Frame, meter: Meter) -> list[Exposure]:
         """Takes in a linear frame of either camera, and returns the settings to change."""
@@ -82,7 +84,7 @@ class ExposureLoop:
             blue, green, red = np.clip(
                 BOARD_TARGET / (self._crop.light * sensitivity(used)), *CORRECTION_RANGE
             ).tolist()
-            self.gains = (blue, green, red)
+            self.gains, self.light_level = (blue, green, red), float(self._crop.light[1])
             requests = self._crop_shutter.request(self._crop.light, speed_m_s)
         row_light = self._row_light(frame)
         return requests if row_light is None else requests + self._row_shutter.request(row_light, speed_m_s)

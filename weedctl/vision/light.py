@@ -15,6 +15,7 @@ from weedctl.vision.metering import CLIPPED_LEVEL, BoardPatch, Levels, Meter
 BOARD_TARGET = 128.0
 USUAL_GROUND_SHARE = 0.3  # ground level over board level: a field reflects about 15%
 MAX_GROUND_SHARE = 1.3  # no soil reflects 65%, so beyond this the board is in shade
+FIRST_GROUND_SHARE = 0.85  # and a box hardly lighter than the ground is not taken for a board that was never seen
 USUAL_SOIL_TINT = np.array([0.75, 1.0, 1.25])  # brown soil under a right white balance
 MAX_MISMATCH = math.log(1.4)  # how far board and ground may part before one of them is doubted
 MAX_UNEVENNESS = 0.2
@@ -84,7 +85,7 @@ class LightTracker:
     def _agrees_with_ground(self, board: float, ground: float, now_ns: int, is_clipped: bool) -> bool:
         """A change of light moves board and ground alike. When they part, the one that moved is the one at fault."""
         last, self._last = self._last, (board, ground)
-        if ground - board > math.log(MAX_GROUND_SHARE):
+        if ground - board > math.log(MAX_GROUND_SHARE if self._usual else FIRST_GROUND_SHARE):
             return False
         usual_board, usual_ground = self._usual or (board, ground)
         board_rise, ground_rise = board - usual_board, ground - usual_ground

@@ -73,6 +73,11 @@ class Meter:
         )
         return BoardPatch(patch.reshape(3, -1).mean(axis=1), float(blocks.max() - blocks.min()))
 
+    @property
+    def green(self) -> NDArray[np.uint8]:
+        """The upright picture at half size."""
+        return self._planes[1]
+
     def sharpness(self) -> float:
         """The share of the ground's contrast that lies in fine detail: near 0 when blurred.
 

@@ -21,8 +21,10 @@ from weedctl.vision.door import Door
 from weedctl.vision.exposure import ExposureLoop
 from weedctl.vision.metering import Meter
 from weedctl.vision.rehearsal import rehearse
+from weedctl.vision.row_camera import RowFinder
 from weedctl.vision.row_track import RowTracker
 from weedctl.vision.runtime import tune_process
+from weedctl.vision.standstill import StandstillCheck
 from weedctl.vision.vegetation import find_vegetation
 from weedctl.vision.view import CELL_MM, Verdict
 
@@ -38,11 +40,8 @@ class Perception:
         self._settings, self._as_published = settings, as_published
         self._door = Door(settings)
         self._exposure = ExposureLoop(settings)
-        self._row_finder = None
-        if settings.row_camera.enabled:
-            from weedctl.vision.row_camera import RowFinder
-
-            self._row_finder = RowFinder(settings)
+        self._row_finder = RowFinder(settings) if settings.row_camera.enabled else None
+        self._standstill = StandstillCheck()
         self._start_field(settings.vision.sensitivity)
 
     def warm(self) -> None:
@@ -86,7 +85,11 @@ class Perception:
         commands: list[PerceptionCommand] = []
         if frame.pixel_format != "sRGB":  # whatever made a photo has exposed it already
             commands += self._exposure.take(frame, meter)
-            commands.append(LightReading(frame.trigger.trigger_id, self._exposure.board_level, meter.sharpness()))
+            trigger, exposure = frame.trigger, self._exposure
+            moved = not meter.unfit() and self._standstill.ground_moved(
+                trigger.odo_mm, meter.green, exposure.light_level
+            )
+            commands.append(LightReading(trigger.trigger_id, exposure.board_level, meter.sharpness(), moved))
         return commands if frame.trigger.metering else [self._sight(frame, meter), *commands]
 
     def _meter(self, frame: Frame) -> Meter:

@@ -8,6 +8,7 @@ from weedctl.config.settings import Settings
 from weedctl.events import Frame, Row, Trigger
 from weedctl.vision.classifiers import make_classifier
 from weedctl.vision.door import Door
+from weedctl.vision.row_camera import RowFinder
 from weedctl.vision.row_track import RowTracker
 from weedctl.vision.vegetation import find_vegetation
 from weedctl.vision.view import CELL_PX, PIXEL_MM, GroundView
@@ -20,8 +21,6 @@ def rehearse(settings: Settings) -> None:
     door = Door(settings)
     door.admit(Frame("crop", Trigger(0, False, 0.0, 0.0), 0, "BayerRG8", np.zeros(door.sensor_shape, np.uint8)))
     if settings.row_camera.enabled:
-        from weedctl.vision.row_camera import RowFinder
-
         RowFinder(settings).find(_sketch_rows(settings), "BayerRG8")
     tracker, classifier = RowTracker(settings), make_classifier(settings)
     bgr, (height, width) = _sketch_ground(), SIZE_PX
