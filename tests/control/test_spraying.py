@@ -51,8 +51,7 @@ def test_every_weed_is_wetted_with_a_dose_in_the_window(speed_m_s):
     bench = Bench(ground).cruise(speed_m_s, 3000)
     assert bench.distances_mm(Cell.WEED).max() <= 3
     for shot in bench.of(Shot):
-        ground_mm = max(shot.end_mm - shot.start_mm + (4 if speed_m_s < 1 else 0), 0)  # a crawl leaves gaps at the ends
-        assert 90 <= shot.volume_ul / (ground_mm * 20) * 1e4 <= 208
+        assert 90 <= shot.volume_ul / ((shot.end_mm - shot.start_mm) * 20) * 1e4 <= 205
     assert sum(shot.volume_ul for shot in bench.of(Shot)) == pytest.approx(1.1 * sum(p[3] for p in bench.wetted()))
 
 

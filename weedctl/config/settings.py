@@ -3,7 +3,7 @@
 from typing import Literal
 
 from weedctl.config.cameras import CropCamera, RowCamera
-from weedctl.config.devices import Board
+from weedctl.config.devices import Board, Gpio
 from weedctl.config.position import Position
 from weedctl.config.section import Section
 from weedctl.config.sprayer import Crop, Dose, Nozzles, Speed, Timing, Valves, Wheel
@@ -26,4 +26,5 @@ class Settings(Section):
     crop_camera: CropCamera = CropCamera()
     row_camera: RowCamera = RowCamera()
     board: Board = Board()
+    gpio: Gpio = Gpio()
     position: Position = Position()

@@ -59,16 +59,19 @@ class Dosing:
         start_mm = max(min(start_mm, target.room_end_mm - length_mm), room_start_mm)
         return start_mm, start_mm + length_mm
 
-    def pulse(self, from_mm: float, end_mm: float, speed_mm_ms: float) -> Pulse | None:
+    def pulse(self, from_mm: float, end_mm: float, speed_mm_ms: float, first: bool) -> Pulse | None:
         """The next pulse of a shot, or None if the rig has sped up so that no more fit."""
         left_mm = end_mm - from_mm
         if left_mm + SLIVER_MM / 2 < self._jet_mm + speed_mm_ms * self._shortest_ms:
             return None
         most = int((left_mm + SLIVER_MM / 2) / self._step_mm(speed_mm_ms))
-        share_mm = left_mm / max(1, min(self._pulses_for_dose(left_mm, speed_mm_ms), most))
+        pulses = max(1, min(self._pulses_for_dose(left_mm, speed_mm_ms), most))
+        share_mm = left_mm / pulses
         flow_ms = max(min((share_mm - self._jet_mm) / speed_mm_ms, self._most_ms_mm * share_mm), self._shortest_ms)
-        gap_mm = (share_mm - self._jet_mm - speed_mm_ms * flow_ms) / 2
-        return Pulse(from_mm + gap_mm, from_mm + share_mm - gap_mm, flow_ms, from_mm + share_mm)
+        wetted_mm = self._jet_mm + speed_mm_ms * flow_ms
+        # Where the dose leaves gaps between pulses they go inside the shot, so that it still reaches both its ends.
+        start_mm = from_mm + (share_mm - wetted_mm) * (1 - first + (pulses == 1)) / 2
+        return Pulse(start_mm, start_mm + wetted_mm, flow_ms, from_mm + share_mm)
 
     def _step_mm(self, speed_mm_ms: float) -> float:
         """The ground that the briefest pulse takes up: what it wets or, at a crawl, what it doses."""

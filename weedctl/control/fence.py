@@ -41,7 +41,7 @@ class Fence:
         self._far_inside = len(self._near) == 0 and self._inside(*self._bar_m)
 
     def allows(self, x_mm: float, start_mm: float, end_mm: float) -> bool:
-        """Whether a stretch at `x_mm` across the rig, between two odometer readings, is inside and clear of the edge."""
+        """Whether a stretch at `x_mm` across the rig, between two odometer readings, is well inside."""
         if self._bar is None:
             return False
         ahead_m = ((start_mm + end_mm) / 2 - self._bar.odo_mm) / 1000

@@ -31,7 +31,6 @@ class Firing:
     y_mm: float
     ground_per_wheel: float
     cursor_mm: float  # where its next pulse begins
-    wetted_mm: tuple[float, float] | None = None  # what the pulses so far were meant to wet
     open_pulse: tuple[Pulse, int] | None = None  # a pulse that outlasts the last slice, and when its drive began
     drives_ns: list[tuple[int, int]] = field(default_factory=list)
     dropped: Reason | None = None
@@ -121,17 +120,15 @@ class Scheduler:
 
     def record(self, firing: Firing, dropped: Reason | None) -> Shot:
         aim, drives_ns = firing.aim, firing.drives_ns
-        ends_mm = firing.wetted_mm if firing.wetted_mm and dropped is None else (aim.start_mm, aim.end_mm)
-        start_mm, end_mm = (firing.y_mm + (mm - aim.start_mm) * firing.ground_per_wheel for mm in ends_mm)
         flow_ms = sum(max(0, off_ns - on_ns - self._drive_over_flow_ns) for on_ns, off_ns in drives_ns) / 1e6
         open_ns, close_ns = (drives_ns[0][0], drives_ns[-1][1]) if drives_ns else (0, 0)
         return Shot(
             nozzle=aim.nozzle,
             trigger_id=firing.trigger_id,
             x_mm=firing.x_mm,
-            start_mm=start_mm,
-            end_mm=end_mm,
-            odo_mm=ends_mm[0],
+            start_mm=firing.y_mm,
+            end_mm=firing.y_mm + (aim.end_mm - aim.start_mm) * firing.ground_per_wheel,
+            odo_mm=aim.start_mm,
             dropped=dropped,
             open_ns=open_ns,
             close_ns=close_ns,
@@ -158,7 +155,7 @@ class Scheduler:
                 firing.drives_ns.pop()
             else:
                 speed = motion.speed_at(start_ns + self._open_lead_ns)
-                next_pulse = self._queue.dosing.pulse(firing.cursor_mm, firing.aim.end_mm, speed)
+                next_pulse = self._queue.dosing.pulse(firing.cursor_mm, firing.aim.end_mm, speed, not firing.drives_ns)
                 if next_pulse is None:
                     if not firing.drives_ns:
                         firing.dropped = Reason.TOO_FAST
@@ -172,7 +169,6 @@ class Scheduler:
                     return False
                 on_ns = max(on_grid(due_ns), start_ns)
                 firing.cursor_mm = pulse.next_mm
-                firing.wetted_mm = (firing.wetted_mm or pulse)[0], pulse.end_mm
             # The ground ends a pulse if the rig speeds up, which spares the crop; the dose does if it slows.
             by_ground_ns = motion.reaches_ns(pulse.end_mm - self._half_jet_mm) - self._close_lead_ns
             by_dose_ns = on_ns + pulse.flow_ms * 1e6 + self._drive_over_flow_ns

@@ -27,9 +27,12 @@ class ShotQueue:
         self._targets: list[Target] = []
         self._wetted_mm = [-math.inf] * settings.nozzles.count  # how far each lane is spoken for; it never goes back
         self._done_mm = [-math.inf] * settings.nozzles.count  # the same, with targets that had no room for a shot
+        self._taken_mm = -math.inf  # how far this plan has been served
 
     def add(self, sighting: Sighting, course: Course) -> None:
-        self._targets = self.planner.add(sighting, course, self._done_mm)
+        # Weed that had no room by the last plan is done with too, or a slight shift would offer it when it is too late.
+        done_mm = [max(lane_mm, self._taken_mm) for lane_mm in self._done_mm]
+        self._targets, self._taken_mm = self.planner.add(sighting, course, done_mm), -math.inf
 
     def forget(self) -> None:
         self.planner.forget()
@@ -41,6 +44,7 @@ class ShotQueue:
 
     def take(self, until_mm: float, speed_mm_ms: float, earliest_mm: float = -math.inf) -> Iterator[Aim]:
         """Fix the shots for targets that begin by `until_mm`. None grows back past `earliest_mm`."""
+        self._taken_mm = max(self._taken_mm, until_mm)
         while self._targets and self._targets[0].start_mm <= until_mm:
             target = heapq.heappop(self._targets)
             nozzle = target.nozzle
