@@ -1,6 +1,5 @@
 """The Controller: events in, commands out. It reads no clock and touches no device."""
 
-from collections import deque
 from typing import Literal
 
 import msgspec
@@ -8,6 +7,7 @@ import msgspec
 from weedctl import events
 from weedctl.config.settings import Settings
 from weedctl.control.fence import Fence
+from weedctl.control.frames import Frames
 from weedctl.control.ledger import Ledger
 from weedctl.control.locator import Locator
 from weedctl.control.odometer import Motion, Odometer
@@ -23,7 +23,6 @@ from weedctl.reasons import FAULTS, WORDS, Reason
 from weedctl.status import Status
 
 TRAVEL_HOLDS = {Reason.REVERSING, Reason.STANDING, Reason.TOO_FAST, Reason.RETRACING}
-FRAME_LOST_NS = 400_000_000  # a frame this overdue is counted as missing
 DRY_ALARM_MM = 5000
 
 
@@ -40,11 +39,9 @@ class Controller:
         self._ledger = Ledger(settings.nozzles)
         self._locator = Locator(settings, self._odometer)
         self._fence: Fence | None = None
-        self._service: Service | None = None
+        self._service = Service(settings, self._safety, self._ledger.totals)
         self._motion = Motion(0, 0.0)
-        self._awaited: deque[tuple[int, int]] = deque()  # id and time of each ground trigger with no frame yet
-        self._sight: Reason | None = None  # what is amiss with the latest frame
-        self._caution: Reason | None = None
+        self._frames = Frames(self._ledger.totals)
         self._wheel_dead = False
         self._problems: dict[str, str] = {}
         self._confirmed_ns = 0
@@ -102,8 +99,7 @@ class Controller:
                         self._fence.move(bar)
             case events.SetBoundary():
                 self._fence = Fence(self._settings, event) if event.polygons else None
-        if self._service or isinstance(event, events.StartService):
-            self._serve(event, commands)
+        commands += self._service.handle(event)
         self._obey_safety(event.host_ns, commands)
         if isinstance(event, events.Tick):
             self._spray(commands)
@@ -115,8 +111,8 @@ class Controller:
     def status(self) -> Status:
         safety, ledger = self._safety, self._ledger
         armed = safety.disarmed is None
-        stopped = self._hold or (Reason.NO_CAMERA if "crop-camera" in self._problems else self._sight)
-        reason = stopped or self._caution
+        stopped = self._hold or (Reason.NO_CAMERA if "crop-camera" in self._problems else self._frames.unfit)
+        reason = stopped or self._frames.caution
         dry_run = Reason.DRY_RUN in safety.conditions
         problems = " ".join(self._problems.values())
         message = f"{WORDS[reason] if reason else 'Spraying.'} {problems}".strip()
@@ -127,7 +123,7 @@ class Controller:
         now_ns = self._motion.host_ns
         return Status(
             armed=armed,
-            state="service" if self._service else "fault" if faulty else state,
+            state="service" if self._service.running else "fault" if faulty else state,
             reason=reason,
             message=message,
             alarm=reason in FAULTS or (armed and safety.hold is None and ledger.dry_mm > DRY_ALARM_MM),
@@ -137,39 +133,14 @@ class Controller:
             dry_m=ledger.dry_mm / 1000,
             dry_run=dry_run,
             slip_pct=100 * (self._tracker.course.forward - 1),
-            nozzles_fired=self._service.open_nozzles(now_ns) if self._service else ledger.nozzles_fired(now_ns),
+            nozzles_fired=self._service.open_nozzles(now_ns) or ledger.nozzles_fired(now_ns),
             problems=dict(self._problems),
             totals=msgspec.structs.replace(ledger.totals, untreated_m=dict(ledger.totals.untreated_m)),
         )
 
     @property
     def _hold(self) -> Reason | None:
-        return Reason.SERVICE if self._service else self._safety.hold
-
-    def _serve(self, event: ControllerEvent, commands: list[ControllerCommand]) -> None:
-        safety, service, ending = self._safety, self._service, None
-        if Reason.NO_BOARD in safety.conditions:
-            ending = "the valve board does not answer"
-        elif self._travel.hold is not Reason.STANDING:
-            ending = "the rig is moving"
-        if isinstance(event, events.StartService):
-            ending = "another routine is running" if service else ending
-            if ending:
-                commands.append(events.ServiceRun(event.routine, event.nozzles, 0.0, 0.0, ending))
-            else:
-                safety.disarm(Reason.DISARMED)
-                self._service = Service(self._settings, event)
-        elif service:
-            if isinstance(event, events.ServiceAlive):
-                service.alive_ns = event.host_ns
-            if isinstance(event, events.Disarm) or safety.disarmed is None:
-                safety.disarm(Reason.DISARMED)  # the arm button stops a routine and does no more
-                ending = "stopped by the operator"
-            if ending := ending or service.ending(event.host_ns):
-                run = service.record(event.host_ns, ending)
-                self._ledger.totals.service_litres += run.volume_ul / 1e6
-                commands += [events.CloseValves(), run]
-                self._service = None
+        return Reason.SERVICE if self._service.running else self._safety.hold
 
     def _note(self, device: str, problem: str | None) -> None:
         self._problems.pop(device, None)
@@ -188,25 +159,15 @@ class Controller:
             self._wheel_dead = False
         elif was_rolling and self._odometer.stopped_dead(host_ns):
             self._wheel_dead = True
-        fence, nozzles = self._fence, self._settings.nozzles
+        fence = self._fence
         safety.set(Reason.NO_FIX, fence is not None and not self._locator.has_fix(host_ns))
-        odo_mm, ends = self._motion.odo_mm, (0, nozzles.count - 1)
-        outside = fence is not None and not any(fence.allows(nozzles.x_mm(end), odo_mm, odo_mm) for end in ends)
-        safety.set(Reason.OUTSIDE_BOUNDARY, outside)
-        while self._awaited and host_ns - self._awaited[0][1] > FRAME_LOST_NS:
-            self._awaited.popleft()
-            self._ledger.totals.frames_missed += 1
-            self._sight = Reason.NO_FRAME
+        safety.set(Reason.OUTSIDE_BOUNDARY, fence is not None and not fence.holds_bar(self._motion.odo_mm))
+        self._frames.expire(host_ns)
 
     def _see(self, host_ns: int, sighting: events.Sighting) -> None:
-        # A frame that was given up, repeated, or taken before the rig last lost its place has nowhere to go on the map.
         odo_mm = self._odometer.odo_at(sighting.exposed_ns)
-        if odo_mm is None or all(sighting.trigger_id != trigger_id for trigger_id, _ in self._awaited):
+        if odo_mm is None or not self._frames.accept(sighting):
             return
-        while self._awaited.popleft()[0] != sighting.trigger_id:
-            self._ledger.totals.frames_missed += 1
-        self._ledger.totals.frames += 1
-        self._sight, self._caution = sighting.unfit, sighting.caution
         self._tracker.add(sighting, odo_mm)
         if not self._tracker.trusted:
             self._queue.forget()
@@ -215,7 +176,7 @@ class Controller:
         spans = self._queue.planner.spans
         decided_mm = self._motion.odo_at(self._scheduler.landing_ns(self._motion.host_ns))
         if spans[-1].start_mm < decided_mm - self._settings.nozzles.jet_along_mm:
-            self._sight = self._sight or Reason.LATE
+            self._frames.unfit = self._frames.unfit or Reason.LATE
             self._ledger.give_up_to(min(decided_mm, spans[-1].end_mm), Reason.LATE)
 
     def _obey_safety(self, host_ns: int, commands: list[ControllerCommand]) -> None:
@@ -224,7 +185,7 @@ class Controller:
         if self._wheel_dead or self._travel.left_its_tracks or safety.conditions & {Reason.LIFTED, Reason.NO_ENCODER}:
             # The rig has moved in a way that the wheel does not tell, so what is mapped is no longer where it was.
             self._queue.forget()
-            self._awaited.clear()
+            self._frames.forget()
             self._tracker.restart()
             self._triggers.restart()
         armed, hold, last = safety.disarmed is None, self._hold, self._state
@@ -234,7 +195,7 @@ class Controller:
                 commands += self._scheduler.abandon(host_ns, hold)
             self._state = events.StateChanged(armed, hold)
             commands.append(self._state)
-        if (safety.master_open or self._service is not None) != self._master_open:
+        if (safety.master_open or self._service.running) != self._master_open:
             self._master_open = not self._master_open
             safety.master_moved(host_ns, self._master_open)
             commands.append(events.SetMaster(self._master_open))
@@ -245,8 +206,8 @@ class Controller:
         if trigger is not None:
             commands.append(trigger)
             if not trigger.metering:
-                self._awaited.append((trigger.trigger_id, motion.host_ns))
-        states = self._service.states(motion.host_ns) if self._service else []
+                self._frames.expect(trigger.trigger_id, motion.host_ns)
+        states = self._service.states(motion.host_ns)
         if hold is None:
             states = scheduler.fire(motion, self._fence)
         else:

@@ -55,6 +55,10 @@ class Fence:
         clear_m = self._margin_m + (end_mm - start_mm) / 2000
         return self._edge_m(np.array([[east_m], [north_m]])) > clear_m and self._inside(east_m, north_m)
 
+    def holds_bar(self, odo_mm: float) -> bool:
+        """Whether either end of the bar may spray."""
+        return any(self.allows(self._nozzles.x_mm(end), odo_mm, odo_mm) for end in (0, self._nozzles.count - 1))
+
     def _edge_m(self, point_m: Floats) -> float:
         starts_m = self._starts_m[:, self._near]
         edges_m, offsets_m = self._ends_m[:, self._near] - starts_m, point_m - starts_m

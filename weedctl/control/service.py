@@ -1,15 +1,19 @@
 """Nozzle service routines: the only way to open a valve at rest."""
 
+from weedctl import events
 from weedctl.config.settings import Settings
+from weedctl.control.safety import Safety
 from weedctl.control.scheduler import SEND_NS, on_grid
 from weedctl.events import ServiceRun, StartService, ValveState
+from weedctl.reasons import Reason
+from weedctl.status import Totals
 
 LONGEST_S = 60
 ALIVE_NS = 1_000_000_000  # whoever asked must keep saying that they are still there
 TEST_ON_NS, TEST_TURN_NS = 300_000_000, 500_000_000
 
 
-class Service:
+class Routine:
     def __init__(self, settings: Settings, request: StartService) -> None:
         valves = settings.valves
         self._request = request
@@ -51,3 +55,49 @@ class Service:
         )
         request = self._request
         return ServiceRun(request.routine, sum(self._nozzles), open_ms / 1000, open_ms * self._flow_ul_ms, ending)
+
+
+class Service:
+    """Runs one routine at a time, disarmed, and ends it on anything unexpected."""
+
+    def __init__(self, settings: Settings, safety: Safety, totals: Totals) -> None:
+        self._settings, self._safety, self._totals = settings, safety, totals
+        self._routine: Routine | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._routine is not None
+
+    def states(self, host_ns: int) -> list[ValveState]:
+        return self._routine.states(host_ns) if self._routine else []
+
+    def open_nozzles(self, host_ns: int) -> int:
+        return self._routine.open_nozzles(host_ns) if self._routine else 0
+
+    def handle(self, event: events.ControllerEvent) -> list[events.ControllerCommand]:
+        """Call it after the event has had its effect on `Safety`."""
+        routine = self._routine
+        if isinstance(event, StartService):
+            if refusal := "another routine is running" if routine else self._hindrance():
+                return [ServiceRun(event.routine, event.nozzles, 0.0, 0.0, refusal)]
+            self._safety.disarm(Reason.DISARMED)
+            self._routine = Routine(self._settings, event)
+        if routine is None:
+            return []
+        if isinstance(event, events.ServiceAlive):
+            routine.alive_ns = event.host_ns
+        ending = self._hindrance() or routine.ending(event.host_ns)
+        if isinstance(event, events.Disarm | events.Arm) or (isinstance(event, events.ArmButton) and event.pressed):
+            self._safety.disarm(Reason.DISARMED)  # arming stops a routine and does no more
+            ending = "stopped by the operator"
+        if ending is None:
+            return []
+        run, self._routine = routine.record(event.host_ns, ending), None
+        self._totals.service_litres += run.volume_ul / 1e6
+        return [events.CloseValves(), run]
+
+    def _hindrance(self) -> str | None:
+        conditions = self._safety.conditions
+        if Reason.NO_BOARD in conditions:
+            return "the valve board does not answer"
+        return None if Reason.STANDING in conditions else "the rig is moving"
