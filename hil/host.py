@@ -5,7 +5,6 @@ import itertools
 import random
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Protocol
 
 from hil.rig import Rig
 from weedctl.board.link import Link
@@ -24,7 +23,6 @@ from weedctl.events import (
     LightRead,
     LightReading,
     Message,
-    PerceptionCommand,
     PerceptionEvent,
     Shot,
     Sighting,
@@ -45,20 +43,15 @@ Source = Callable[[int], Iterable[ControllerEvent | PerceptionEvent]]
 """Is given the time before each tick, and returns the events from outside that are due."""
 
 
-class Perceiver(Protocol):
-    def handle(self, event: PerceptionEvent) -> list[PerceptionCommand]: ...
-
-
 class Host:
     """`host_ns` is the rig's clock. `mourners` are given the shots that were under way when the daemon died."""
 
-    def __init__(self, settings: Settings, rig: Rig, perception: Callable[[], Perceiver] | None = None) -> None:
+    def __init__(self, settings: Settings, rig: Rig) -> None:
         self.observers: list[Observer] = []
         self.sources: list[Source] = []
         self.mourners: list[Callable[[Shot], None]] = []
         self.host_ns = 0
         self._settings, self._rig = settings, rig
-        self._make_perception = perception or partial(Perception, settings, as_published=True)
         self._random = random.Random(rig.world.seed)
         self._order = itertools.count()
         self._ticks = 0
@@ -66,7 +59,7 @@ class Host:
 
     def _start(self) -> None:
         self.controller = Controller(self._settings)
-        self._perception = self._make_perception()
+        self._perception = Perception(self._settings, as_published=True)
         self._link = Link(self._settings.nozzles.count)
         self._due: list[tuple[int, int, Callable[[], None]]] = []
         self._perception_free_ns = 0

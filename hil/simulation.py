@@ -1,9 +1,8 @@
 """A whole run on the virtual clock: world, rig, host and score, wired together."""
 
-from collections.abc import Callable
 from typing import Any
 
-from hil.host import Host, Perceiver
+from hil.host import Host
 from hil.operator import Operator
 from hil.rig import LANDING_EVERY_NS, Rig
 from hil.scenarios import RUN_DOWN_S
@@ -18,17 +17,10 @@ RUN_DOWN_NS = round(RUN_DOWN_S * NS_PER_S)
 class Simulation:
     """Add observers and sources to `host`, and watchers to `rig`, before `run`. The operator is the first source."""
 
-    def __init__(
-        self,
-        world: World,
-        settings: Settings,
-        ground_score: GroundScore,
-        perception: Callable[[], Perceiver] | None = None,
-        rearm: bool = False,
-    ) -> None:
+    def __init__(self, world: World, settings: Settings, ground_score: GroundScore, rearm: bool = False) -> None:
         self.world = world
         self.rig = Rig(world)
-        self.host = Host(settings, self.rig, perception)
+        self.host = Host(settings, self.rig)
         self.scorer = Scorer(world, settings, ground_score)
         self.rig.splash_watchers.append(self.scorer.splash)
         self.host.observers.append(self.scorer.observe)

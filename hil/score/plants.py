@@ -119,7 +119,7 @@ class PlantScore:
         labels = self._field.labels(*window)
         (wet, twice), classes = trail.wetted(window), trail.classes(window)
         core = slice(window.row(end_mm), window.row(start_mm))
-        self._yes["twice"] += np.count_nonzero(twice[core])
+        self._yes["twice"] += int(np.count_nonzero(twice[core]))
         self._count("ground_wetted", wet[core], round((end_mm - start_mm) * 2 * self._half_swath_mm / mm**2))
 
         def among(plants: Plants) -> tuple[Flags, Flags]:

@@ -45,7 +45,10 @@ class Scorer:
             case Shot():
                 self._shot(message, counted=True)
             case Stretch(untreated=reason) if reason:
-                self._untreated_mm[reason.value] += round(message.end_mm - message.start_mm)
+                # A stretch is told as the bar leaves it. What lay in the run-up is no part of the row.
+                bar_mm = self._world.vehicle.pose(rig_ns).y_mm - self._world.truth.nozzles.behind_camera_mm
+                if bar_mm > 0:
+                    self._untreated_mm[reason.value] += round(min(message.end_mm - message.start_mm, bar_mm))
 
     def unfinished(self, shot: Shot) -> None:
         """A shot that was under way when the daemon ended, so that no record of it was made."""
