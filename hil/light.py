@@ -12,7 +12,7 @@ SHADOW_PER_HEIGHT = (0.5, -0.4)
 
 _SUN_BGR: NDArray[np.float64] = np.array([0.80, 1.0, 1.16])
 _BLUE_SKY_BGR: NDArray[np.float64] = np.array([1.30, 1.0, 0.78])
-_SPELL_S = 3.0
+_SPELL_S = 4.5
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def overcast(seed: int) -> Weather:
 
 
 def clouds(seed: int) -> Weather:
-    """Sun and cloud in turn, for 1 to 5 s each, with edges that pass in 0.05 to 0.5 s."""
+    """Sun and cloud in turn, for 1.5 to 7.5 s each, with edges that pass in 0.05 to 0.5 s."""
 
     @lru_cache(maxsize=4)
     def spell(index: int) -> tuple[float, float, float]:

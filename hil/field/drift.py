@@ -33,12 +33,12 @@ class Drift:
 
     def soil_colour(self, y_mm: NDArray[np.float64]) -> NDArray[np.float64]:
         lighter, yellower = self._strength * self._waves("soil", y_mm)
-        return colour_factors(0.18 * lighter, 0.07 * yellower)
+        return colour_factors(0.1 * lighter, 0.04 * yellower)
 
     def leaf_colour(self, form_of_life: str, y_mm: NDArray[np.float64]) -> NDArray[np.float64]:
         """Moisture and nitrogen change all plants together; each kind also goes a little its own way."""
         lighter, yellower = self._strength * (self._waves("leaf", y_mm) + 0.25 * self._waves(form_of_life, y_mm))
-        return colour_factors(0.11 * lighter, 0.08 * yellower)
+        return colour_factors(0.05 * lighter, 0.035 * yellower)
 
     def vigour(self, y_mm: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.asarray(self._waves("vigour", y_mm)[0])

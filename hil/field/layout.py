@@ -21,7 +21,7 @@ _IDS_PER_TILE = 1 << 14
 _TILES_PER_ID_CYCLE = 1 << 16  # ids come round again after 262 km
 _NO_CROP: tuple[Cover, ...] = ("headland", "lost-row", "bare", "grass")
 _NO_WEEDS: tuple[Cover, ...] = ("bare", "grass", "weed-free")
-_GRASS_PER_M2: dict[Cover, float] = {"headland": 6.0, "grass": 260.0}
+_GRASS_PER_M2: dict[Cover, float] = {"headland": 6.0, "grass": 380.0}
 _MOST_ELBOW_ROOM_MM = 110.0
 
 

@@ -14,8 +14,8 @@ _LEAF, _SHADOW, _ID = range(3)
 _SHADOW_X, _SHADOW_Y = SHADOW_PER_HEIGHT
 _PENUMBRA_MM = 2.0
 _COARSEST_SHADOW_MM = 6.0  # in pixels larger than this a shadow would not show
-# Sun that has passed through one leaf before it lights another comes out yellower: the change in each code.
-_GLOW_BLUE, _GLOW_GREEN, _GLOW_RED = -0.03, 0.05, 0.08
+# A leaf's wax mirrors a blue sky, which the matt grey board does not: the change in each code in full sun.
+_SHEEN_BLUE, _SHEEN_GREEN, _SHEEN_RED = 0.08, -0.02, -0.09
 
 
 def paint_leaves(scene: Scene, view: View, leaves: NDArray[np.float64], light: Light) -> None:
@@ -95,9 +95,9 @@ def _draw(
         dw = -rays[2, 0]
         du, dv = du + u_eye * dw, dv + v_eye * dw
         per_step = f32(1 / (EDGE_STEPS * soft))
-        blue = f32(leaf[BLUE] * (1 + _GLOW_BLUE * hardness) / 128)
-        green = f32(leaf[GREEN] * (1 + _GLOW_GREEN * hardness) / 128)
-        red = f32(leaf[RED] * (1 + _GLOW_RED * hardness) / 128)
+        blue = f32(leaf[BLUE] * (1 + _SHEEN_BLUE * hardness) / 128)
+        green = f32(leaf[GREEN] * (1 + _SHEEN_GREEN * hardness) / 128)
+        red = f32(leaf[RED] * (1 + _SHEEN_RED * hardness) / 128)
         facing = f32(1 + leaf[TILT] + 0.25 * (cos * _SHADOW_X + sin * _SHADOW_Y))
         fold = f32((cos * _SHADOW_Y - sin * _SHADOW_X) / 128)
         gloss, plant = f32(70 * leaf[GLOSS] * hardness), np.uint32(leaf[PLANT])

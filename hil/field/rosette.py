@@ -40,7 +40,7 @@ def grow(
     turn = np.pi if species.leaves[1] == 2 else _GOLDEN_ANGLE
     angle = rng.uniform(0, 2 * np.pi, plants)[plant] + turn * rank + rng.normal(0, 0.16, count)
     stature = species.height * canopy_mm * np.minimum(planting.radius_mm / species.radius_mm[1], 1) ** 0.5
-    colour = colour * colour_factors(rng.normal(0, 0.08, plants), rng.normal(0, 0.05, plants)) * species.bgr
+    colour = colour * colour_factors(rng.normal(0, 0.08, plants), rng.normal(0, 0.06, plants)) * species.bgr
     leaf_colour = colour[plant] * colour_factors(rng.normal(0.16 * (youth - 0.4), 0.06), rng.normal(0, 0.025, count))
 
     leaves = np.empty((count, PLANT + 1))

@@ -46,9 +46,9 @@ class PlacedWeed(NamedTuple):
 
 
 BEET = Species("beet", "spoon", (46, 84), (5, 8), (0.062, 0.205, 0.105), gloss=1.0)
-POTATO = Species("potato", "compound", (42, 100), (4, 8), (0.062, 0.165, 0.078), gloss=0.3, youngest_leaf=0.6)
+POTATO = Species("potato", "compound", (42, 100), (4, 8), (0.064, 0.184, 0.091), gloss=0.3, youngest_leaf=0.6)
 FAT_HEN = Species(
-    "fat-hen", "toothed", (9, 26), (4, 7), (0.092, 0.195, 0.100), gloss=0.2, height=0.4, youngest_leaf=0.7
+    "fat-hen", "toothed", (9, 26), (4, 7), (0.081, 0.198, 0.102), gloss=0.2, height=0.4, youngest_leaf=0.7
 )
 GRASS = Species("grass", "blade", (60, 130), (7, 12), (0.050, 0.200, 0.110), gloss=0.5, height=0.8)
 CANOLA = Species("canola", "entire", (40, 70), (4, 6), (0.065, 0.190, 0.092), gloss=0.5, youngest_leaf=0.65)
@@ -77,6 +77,6 @@ FIELDS = {
             Stand(replace(FAT_HEN, radius_mm=(13, 32)), 4.0),
         ),
     ),
-    "canopy": FieldSpec(crop=replace(BEET, radius_mm=(170, 245), leaves=(9, 13), youngest_leaf=0.4), gap_share=0.06),
+    "canopy": FieldSpec(crop=replace(BEET, radius_mm=(200, 255), leaves=(13, 17), youngest_leaf=0.4), gap_share=0.06),
     "broadacre": FieldSpec(crop=CANOLA, drill_spacing_mm=None, broadcast_per_m2=11.0, weeds=(Stand(RADISH, 4.0),)),
 }
