@@ -155,7 +155,84 @@ row_camera:
     # The highest gain, as a factor: 16 is 24 dB.
     max_gain: 16  # 1 to 256
 
+# The GenICam cameras.
+cameras:
+  # The camera maker's GenTL producer, a `.cti` file.
+  producer: null
+
+  # Which camera it is, and how it is fired.
+  crop:
+    # As printed on it. Until it is set, the status lists the cameras that are found.
+    serial_number: null
+    # `line` fires it from a GPIO line. `software` needs no wire, and places shots less well.
+    trigger: line  # line, software
+    # The camera's own name for the input that the trigger wire goes to.
+    trigger_input: Line1
+
+  # Which camera it is, and how it is fired.
+  row:
+    # As printed on it. Until it is set, the status lists the cameras that are found.
+    serial_number: null
+    # `line` fires it from a GPIO line. `software` needs no wire, and places shots less well.
+    trigger: line  # line, software
+    # The camera's own name for the input that the trigger wire goes to.
+    trigger_input: Line1
+
 # The valve board.
 board:
   # Its serial port.
   port: /dev/weedctl-board
+
+# The computer's own pins, by GPIO (BCM) number, not by place on the header. `null` means not wired.
+gpio:
+  # `gpiod`, or `rpi-gpio` for RPi.GPIO and rpi-lgpio, which give no timestamps and place shots less well.
+  driver: gpiod
+  # For `gpiod`, the label or path of the GPIO chip. Without one, the chip of a Raspberry Pi's header is
+  # found.
+  chip: null
+  # The encoder's channel A, which leads when driving forward.
+  encoder_a_line: 17  # 0 to 255
+  # Its channel B. A single-channel encoder has none, and needs `reverse_line`.
+  encoder_b_line: 27  # 0 to 255
+  # For a single-channel encoder: a contact to ground that opens in reverse.
+  reverse_line: null  # 0 to 255
+  # A push button to ground. A press arms or disarms.
+  arm_button_line: 22  # 0 to 255
+  # A switch to ground that opens when the rig is lifted.
+  lift_line: null  # 0 to 255
+  # Goes high to trigger the crop camera.
+  crop_trigger_line: 23  # 0 to 255
+  # Goes high to trigger the row camera.
+  row_trigger_line: 24  # 0 to 255
+  # High lights the lamp.
+  lamp_line: 25  # 0 to 255
+  # High sounds the buzzer.
+  buzzer_line: 26  # 0 to 255
+  # How long a trigger line stays high.
+  trigger_pulse_us: 100  # 1 to 1000
+  # How long the button and the lift switch must hold still to be believed.
+  debounce_ms: 30  # 1 to 500
+
+# An optional NMEA 0183 receiver. Without one, maps are in metres along the pass.
+position:
+  # The receiver's serial port.
+  port: null
+  # The port's speed.
+  rate_baud: 9600  # 1200 to 1000000
+  # How old a fix is when its sentence has arrived.
+  latency_ms: 50  # 0 to 1000
+  # How far the antenna is ahead of the crop camera's centre.
+  antenna_ahead_mm: 0  # -15000 to 15000
+  # How far the antenna is to the right of the crop camera's centre.
+  antenna_right_mm: 0  # -15000 to 15000
+  # A GeoJSON file of the field, with holes for no-spray zones. With one set, no fix means dry.
+  boundary: null
+  # Ground kept dry inside the boundary. Make it at least the receiver's error.
+  boundary_margin_mm: 500  # 0 to 50000
+
+# Where the daemon keeps its files.
+daemon:
+  # The socket for `status`, `arm` and `disarm`. Only the daemon's user and group can open it.
+  socket: /run/weedctl/control.sock
+  # The folder for all that it writes.
+  state_folder: /var/lib/weedctl

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from weedctl.config.cameras import CropCamera, RowCamera
+from weedctl.config.daemon import Cameras, Daemon
 from weedctl.config.devices import Board, Gpio
 from weedctl.config.position import Position
 from weedctl.config.section import Section
@@ -25,6 +26,8 @@ class Settings(Section):
     timing: Timing = Timing()
     crop_camera: CropCamera = CropCamera()
     row_camera: RowCamera = RowCamera()
+    cameras: Cameras = Cameras()
     board: Board = Board()
     gpio: Gpio = Gpio()
     position: Position = Position()
+    daemon: Daemon = Daemon()

@@ -1,0 +1,1 @@
+"""`weedctl run`: the processes that wire real devices to the core."""
