@@ -35,6 +35,9 @@ WATCHDOG_MS = 50
 QUEUE_STATES = 320  # the longest look-ahead and a tick, at four states a millisecond
 REPORT_EVERY_US = 100_000
 PRESSURE_SETTLE_US = 5_000
+# A frame is timed by the end of its sequence number. A flag may be left over from an earlier frame, and would make the
+# trip seem quicker than it was, and so every valve early.
+TIMED_BYTE = 4
 NO_TRIP = wire.CLOCK_MASK
 BYTES_A_STEP = 8  # few, so that traffic holds up no valve edge for long
 
@@ -76,7 +79,7 @@ class Firmware:
 
     def step(self) -> None:
         """One pass of the main loop."""
-        hardware = self._hardware
+        hardware, reader = self._hardware, self._reader
         now_us = hardware.clock_us()
         if self._live and since(now_us, self._silent_at_us) >= 0:
             self._end_session(now_us)
@@ -85,11 +88,11 @@ class Firmware:
             byte = hardware.read()
             if byte < 0:
                 break
-            size = self._reader.take(byte)
+            size = reader.take(byte)
             if size:
                 self._obey(size, now_us)
-            if byte == wire.FLAG:
-                self._frame_began_us = now_us
+            elif reader.size == TIMED_BYTE:
+                self._frame_began_us = hardware.clock_us()
         self._watch_pressure(now_us)
         self._report(now_us)
         if self.watchdog_started:

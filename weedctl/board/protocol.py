@@ -103,23 +103,23 @@ class FrameReader:
         self.frame = bytearray(MAX_FRAME)
         whole = memoryview(self.frame)
         self._first = [whole[:size] for size in range(MAX_FRAME + 1)]
-        self._size = 0
+        self.size = 0
         self._flip = 0
 
     def take(self, byte: int) -> int:
         """Returns the size, less checksum, of the unchecked frame that this byte ends, or else 0."""
-        size = self._size
+        size = self.size
         if byte == FLAG:
-            self._size = self._flip = 0
+            self.size = self._flip = 0
             return size - CHECKSUM_SIZE if CHECKSUM_SIZE < size <= MAX_FRAME else 0
         if byte == ESCAPE:
             self._flip = ESCAPE_FLIP
         elif size < MAX_FRAME:
             self.frame[size] = byte ^ self._flip
             self._flip = 0
-            self._size = size + 1
+            self.size = size + 1
         else:
-            self._size = MAX_FRAME + 1
+            self.size = MAX_FRAME + 1
         return 0
 
     def intact(self, size: int, session: int) -> bool:

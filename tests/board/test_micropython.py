@@ -1,0 +1,84 @@
+"""The files that are flashed, under real MicroPython. They lock the heap, so any allocation ends the firmware."""
+
+import os
+import random
+import time
+
+import pytest
+from click.testing import CliRunner
+
+from tests.board.pico import PtyPico, tick_until
+from weedctl.cli.main import main
+from weedctl.devices.board_port import BoardPort
+from weedctl.events import BoardLinked, QueueValves, SetMaster, ValveState
+from weedctl.install.flash import write_firmware
+
+NOZZLES = 1 << 63 | 1 << 9 | 1
+
+
+def spray(pico, port, nozzles):
+    def ask():
+        now_ns = time.monotonic_ns()
+        port.send(SetMaster(True))
+        port.send(QueueValves((ValveState(now_ns + 40_000_000, now_ns + 48_000_000, nozzles),)))
+
+    before = len(pico.pins())
+    tick_until(port, lambda events: (nozzles, True) in pico.pins()[before:], ask)
+
+
+def wait_until_shut(pico):
+    deadline_s = time.monotonic() + 10
+    while pico.pins()[-1] != (0, False):
+        assert time.monotonic() < deadline_s
+        time.sleep(0.01)
+
+
+def test_it_boots_shut_sprays_shrugs_off_noise_and_shuts_on_silence(tmp_path):
+    write_firmware(tmp_path, 64)
+    with PtyPico(tmp_path) as pico:
+        port = BoardPort(pico.port, 64)
+        tick_until(port, lambda events: any(isinstance(event, BoardLinked) for event in events))
+        assert pico.pins() == []
+        spray(pico, port, NOZZLES)
+        wait_until_shut(pico)
+        os.write(pico.host_end, b"\x03\x04" + random.Random(0).randbytes(20_000))
+        spray(pico, port, NOZZLES)
+        port.close()
+        wait_until_shut(pico)
+        assert {nozzles for nozzles, _ in pico.pins()} == {0, NOZZLES}
+        assert pico.starts == 1
+
+
+def test_a_host_that_stops_reading_does_not_stall_it(tmp_path):
+    write_firmware(tmp_path, 25)
+    with PtyPico(tmp_path) as pico:
+        port = BoardPort(pico.port, 25)
+        spray(pico, port, 1)
+        pico.fill_the_hosts_buffer()
+        port.send(SetMaster(True))
+        wait_until_shut(pico)
+        spray(pico, port, 2)
+        port.close()
+
+
+@pytest.mark.parametrize("in_use", [False, True], ids=["new board", "firmware running, with its watchdog"])
+def test_flash_through_mpremote(tmp_path, in_use):
+    if in_use:
+        write_firmware(tmp_path, 8)
+    with PtyPico(tmp_path) as pico:
+        if in_use:
+            port = BoardPort(pico.port, 8)
+            spray(pico, port, 1)
+            port.close()
+        result = CliRunner().invoke(main, ["flash", "--set", f"board.port={pico.port}", "--set", "nozzles.count=30"])
+        assert result.exit_code == 0, result.output
+        assert "for 30 nozzles" in result.stdout
+        port = BoardPort(pico.port, 30)
+        spray(pico, port, 1 << 29)
+        port.close()
+
+
+def test_flash_names_a_missing_port(tmp_path):
+    result = CliRunner().invoke(main, ["flash", "--set", f"board.port={tmp_path}/board"])
+    assert result.exit_code == 1
+    assert "board is not there" in result.stderr

@@ -1,0 +1,92 @@
+"""Puts this version's firmware on the valve board."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import weedctl.board
+from weedctl.board import protocol as wire
+from weedctl.devices.board_port import BoardPort, close_port, open_port
+from weedctl.errors import RunError
+from weedctl.events import BoardLinked, BoardLost
+
+BOARD_MODULES = ("protocol.py", "firmware.py", "pico.py")
+RESTART_S = 8.0  # for the board to come back on USB
+COPY_S = 60.0
+PROMPT = b">>> "
+FORGET_MAIN = "import os\nif 'main.py' in os.listdir(): os.remove('main.py')"
+
+
+def write_firmware(folder: Path, nozzle_count: int) -> None:
+    """Lays out the files as they stand on the board."""
+    package = folder / "weedctl" / "board"
+    package.mkdir(parents=True)
+    for parent in (package.parent, package):
+        (parent / "__init__.py").touch()
+    for name in BOARD_MODULES:
+        shutil.copyfile(Path(weedctl.board.__file__).with_name(name), package / name)
+    (folder / "main.py").write_text(f"from weedctl.board.pico import run\n\nrun(nozzle_count={nozzle_count})\n")
+
+
+def flash(port: str, nozzle_count: int) -> None:
+    """Returns once the new firmware has shaken hands. A board left half written runs nothing, with its valves shut."""
+    if not find_spec("mpremote"):
+        raise RunError("mpremote is not installed. Install weedctl with its `rig` extra.")
+    _reach_prompt(port)
+    steps = (("exec", FORGET_MAIN), ("cp", "-r", "weedctl", ":."), ("cp", "main.py", ":main.py"), ("reset",))
+    command = [sys.executable, "-P", "-m", "mpremote", "connect", f"port:{Path(port).resolve()}", "resume"]
+    for step in steps:
+        command += [*step, "+"]
+    with tempfile.TemporaryDirectory() as folder:
+        write_firmware(Path(folder), nozzle_count)
+        try:
+            done = subprocess.run(command[:-1], cwd=folder, capture_output=True, text=True, timeout=COPY_S)
+        except subprocess.TimeoutExpired:
+            raise RunError("The board stopped answering during the copy. Plug it in again and repeat.") from None
+    if done.returncode:
+        last_words = (done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2]
+        raise RunError(f"mpremote could not copy the firmware: {last_words}")
+    _shake_hands(port, nozzle_count)
+
+
+def _reach_prompt(path: str) -> None:
+    """The firmware ignores Ctrl-C, so it is asked to leave. If its watchdog runs, it restarts and is asked again."""
+    try:
+        close_port(open_port(path))
+    except OSError as error:
+        raise RunError(f"The valve board: {error}. Plug it in, and stop the weedctl service first.") from None
+    deadline_s = time.monotonic() + RESTART_S
+    while time.monotonic() < deadline_s:
+        with suppress(OSError):
+            port = open_port(path)
+            try:
+                port.timeout = port.write_timeout = 0.3
+                port.write(wire.seal(bytes((wire.LEAVE,))) + b"\x03\x02")  # Ctrl-B leaves a raw prompt
+                if port.read_until(PROMPT).endswith(PROMPT):
+                    return
+            finally:
+                close_port(port)
+        time.sleep(0.1)
+    raise RunError(f"No MicroPython prompt on {path}. Put MicroPython on the Pico first: see docs/hardware.md.")
+
+
+def _shake_hands(path: str, nozzle_count: int) -> None:
+    port, problem = BoardPort(path, nozzle_count), "it does not answer"
+    deadline_s = time.monotonic() + RESTART_S
+    try:
+        while time.monotonic() < deadline_s:
+            for event in port.receive():
+                if isinstance(event, BoardLinked):
+                    return
+                if isinstance(event, BoardLost):
+                    problem = event.problem
+            port.keep_alive()
+            time.sleep(0.01)
+    finally:
+        port.close()
+    raise RunError(f"The firmware was copied, but the board did not come back: {problem}.")
