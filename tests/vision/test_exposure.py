@@ -79,7 +79,6 @@ def test_a_fourfold_step_is_met_by_the_second_ground_frame(before, after, speed_
     bench.settle(before)
     assert board_error(bench.board_after(before)) < 2
     bench.shoot(after)
-    bench.shoot(after, metering=True)
     assert board_error(bench.board_after(after)) < 5
     assert bench.loop.board_level == pytest.approx(128, abs=5)
 

@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from functools import cache
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -8,7 +11,7 @@ from hil.field.drawn import DrawnField
 from hil.field.spec import FIELDS
 from hil.ground import Pose
 from hil.light import OVERCAST
-from hil.optics import CropOptics
+from hil.optics import CropOptics, RowOptics
 from weedctl.config.settings import Settings
 from weedctl.config.vision import Vision
 from weedctl.events import Cell, Frame, LightReading, NewField, SetSensitivity, Sighting, Trigger
@@ -51,6 +54,31 @@ def test_warming_up_teaches_nothing():
     warmed = Perception(SETTINGS)
     warmed.warm()
     np.testing.assert_array_equal(drive(warmed), drive(Perception(SETTINGS)))
+
+
+def kernels_that_warming_missed():
+    def compiled():
+        modules = [module for name, module in sys.modules.items() if name.startswith("weedctl.vision")]
+        kernels = [found for module in modules for found in vars(module).values() if hasattr(found, "py_func")]
+        return {(kernel.__name__, signature) for kernel in kernels for signature in kernel.signatures}
+
+    perception, row_optics = Perception(SETTINGS), RowOptics(SETTINGS, OPTICS.ground, 3)
+    perception.warm()
+    warmed = compiled()
+    assert warmed
+    for index in range(16):
+        pixels = row_optics.capture(Pose(0, 500.0 * index), OVERCAST, 1.0)
+        pixels.flags.writeable = bool(index % 2)
+        perception.handle(msgspec.structs.replace(frame(index), camera="row", pixels=pixels))
+        perception.handle(frame(index))
+    return sorted(name for name, _ in compiled() - warmed)
+
+
+def test_after_warming_up_a_drive_compiles_nothing():
+    """In a process of its own, where no other test has compiled anything."""
+    code = "import test_perception; print(test_perception.kernels_that_warming_missed())"
+    run = subprocess.run([sys.executable, "-Bc", code], cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert run.stdout == "[]\n", run.stderr
 
 
 @pytest.mark.parametrize(

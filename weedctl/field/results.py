@@ -69,7 +69,7 @@ class ResultWriter:
             return set()
         try:
             names = msgspec.json.decode(self._summary.read_bytes(), type=Contents).photos
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeDecodeError):
             raise _in_the_way(self._summary) from None
         listed = {self._path(part, name) for part in SUFFIXES for name in names}
         return listed & {path for part in SUFFIXES for path in (self._out / part).glob("*")}

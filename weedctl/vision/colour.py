@@ -1,6 +1,5 @@
 """From a camera's linear pixels to gamma-coded sRGB."""
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,9 +40,20 @@ def develop_bayer(mosaic: NDArray[np.uint8], pixel_format: PixelFormat, gains: G
 
 def develop_linear(picture: NDArray[np.uint8], pixel_format: PixelFormat, gains: Gains) -> NDArray[np.uint8]:
     """sRGB in B, G, R order from an `RGB8` or `BGR8` picture."""
-    bgr = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if pixel_format == "RGB8" else picture
-    curves = np.ascontiguousarray(_tone_curves(_GAMMA, *gains)[:, ::SUBSTEPS].T[None])
-    return np.asarray(cv2.LUT(bgr, curves), np.uint8)
+    bgr = np.empty(picture.shape, np.uint8)
+    curves = np.ascontiguousarray(_tone_curves(_GAMMA, *gains)[:, ::SUBSTEPS])
+    _look_up(picture.ravel(), 2 if pixel_format == "RGB8" else 0, curves, bgr.ravel())
+    return bgr
+
+
+@kernel
+def _look_up(levels: NDArray[np.uint8], blue_place: int, curves: NDArray[np.uint8], bgr: NDArray[np.uint8]) -> None:
+    blues, greens, reds = levels[blue_place:], levels[1:], levels[2 - blue_place :]
+    blue_curve, green_curve, red_curve = curves[0], curves[1], curves[2]
+    for pixel in range(len(bgr) // 3):
+        bgr[3 * pixel] = blue_curve[blues[3 * pixel]]
+        bgr[3 * pixel + 1] = green_curve[greens[3 * pixel]]
+        bgr[3 * pixel + 2] = red_curve[reds[3 * pixel]]
 
 
 @kernel

@@ -62,8 +62,7 @@ class ExposureLoop:
         self._row_shutter = Shutter("row", settings.row_camera)
         self._crop = LightTracker(settings.crop_camera.grey_board)
         self._row = LightTracker(None)
-        self._ground_trigger_ids: dict[Camera, int] = {}
-        self._crop_light_at_trigger: Levels | None = None
+        self._trigger_ids: dict[Camera, int] = {}
         self._row_over_crop: Levels | None = None
         self.gains: Gains = (1.0, 1.0, 1.0)
         """What brings the latest crop frame to a board of 128, and neutral."""
@@ -90,14 +89,11 @@ class ExposureLoop:
         return requests if row_light is None else requests + self._row_shutter.request(row_light, speed_m_s)
 
     def _row_light(self, frame: Frame) -> Levels | None:
-        """The row camera meters its own scene, but only on ground triggers. In between it follows the crop camera."""
-        if not frame.trigger.metering:
-            self._ground_trigger_ids[frame.camera] = frame.trigger.trigger_id
-            if frame.camera == "crop":
-                self._crop_light_at_trigger = self._crop.light
-            both_are_in = self._ground_trigger_ids.get("row") == self._ground_trigger_ids.get("crop")
-            if both_are_in and self._row.light is not None and self._crop_light_at_trigger is not None:
-                self._row_over_crop = self._row.light / self._crop_light_at_trigger
+        """The row camera meters its own scene, but on few triggers. In between it follows the crop camera."""
+        self._trigger_ids[frame.camera] = frame.trigger.trigger_id
+        both_are_in = self._trigger_ids.get("row") == self._trigger_ids.get("crop")
+        if both_are_in and self._row.light is not None and self._crop.light is not None:
+            self._row_over_crop = self._row.light / self._crop.light
         if frame.camera == "row" or self._row_over_crop is None or self._crop.light is None:
             return self._row.light
         return self._crop.light * self._row_over_crop

@@ -20,8 +20,10 @@ USUAL_SOIL_TINT = np.array([0.75, 1.0, 1.25])  # brown soil under a right white 
 MAX_MISMATCH = math.log(1.4)  # how far board and ground may part before one of them is doubted
 MAX_UNEVENNESS = 0.2
 MAX_GREENING = 0.2  # daylight moves between blue and red; a board that turns green is under a leaf
+MAX_GREENER_THAN_SOIL = 0.5  # the same, before any board has been seen
 NOISE_LEVELS = 2.0
 READABLE_LEVEL = 16.0  # below this, rounding spoils colours
+MAX_WARMING = 0.3  # in the log of red over blue
 MEMORY_S = 5.0
 SOIL_TINT_RATE = 0.1
 
@@ -35,9 +37,11 @@ class LightTracker:
         self._box = box if box and box.enabled else None
         self.light: Levels | None = None
         self._tint: Levels | None = None
-        self._tint_is_from_board = False
+        self._board_tint: Levels | None = None  # as last read from the board
+        self._ground_warmth = 0.0  # on that frame
         self._usual: tuple[float, float] | None = None  # logs of the board's and the ground's light, while they agreed
         self._agreed_ns = 0
+        self._last_ground_share = USUAL_GROUND_SHARE  # on the last frame on which they did
         self._last: tuple[float, float] | None = None  # the same, on the frame before
         self._was_blank = False
         self._was_doubted = False
@@ -60,12 +64,13 @@ class LightTracker:
         if patch and not blank and self._looks_like_board(patch, meter, scale):
             is_clipped = board_level >= CLIPPED_LEVEL
             # A clipped board gives only a lower bound. The ground, being darker, still shows the whole step.
-            board = max(board_level / scale[1], strength if is_clipped else 0.0)
+            board = board_level / scale[1]
+            if is_clipped:
+                board = max(board, ground / self._last_ground_share)
             if self._agrees_with_ground(math.log(board), math.log(ground), exposed_ns, is_clipped):
-                strength, believed = board, float(board_level)
-                if patch.levels.min() >= READABLE_LEVEL and patch.levels.max() < CLIPPED_LEVEL:
-                    self._tint, self._tint_is_from_board = _tint_of(patch.levels / scale), True
-        if not self._tint_is_from_board and meter.unfit() is None:
+                strength, believed, self._last_ground_share = board, float(board_level), ground / board
+                self._balance_on_board(patch, meter, scale)
+        if self._board_tint is None and meter.unfit() is None:
             self._balance_on_soil(meter, scale)
         self.light = strength * (_tint_of(1 / scale) if self._tint is None else self._tint)
         return believed
@@ -79,8 +84,10 @@ class LightTracker:
             return False
         if patch.levels.min() < NOISE_LEVELS or patch.levels.max() >= CLIPPED_LEVEL:
             return True
-        known = self._tint if self._tint_is_from_board and self._tint is not None else _soil_tint(meter, scale)
-        return _greenness(patch.levels / scale) - _greenness(known) < MAX_GREENING + 1 / float(patch.levels.min())
+        greenness = _greenness(patch.levels / scale) - 1 / float(patch.levels.min())  # less what rounding may add
+        if self._board_tint is None:
+            return greenness < _greenness(_soil_tint(meter, scale)) + MAX_GREENER_THAN_SOIL
+        return greenness < _greenness(self._board_tint) + MAX_GREENING
 
     def _agrees_with_ground(self, board: float, ground: float, now_ns: int, is_clipped: bool) -> bool:
         """A change of light moves board and ground alike. When they part, the one that moved is the one at fault."""
@@ -107,6 +114,18 @@ class LightTracker:
             self._usual = (usual_board + rate * board_rise, usual_ground + rate * ground_rise)
             self._agreed_ns = now_ns
         return True
+
+    def _balance_on_board(self, patch: BoardPatch, meter: Meter, scale: Levels) -> None:
+        blue, _, red = (meter.unclipped_ground() + 0.5) / scale
+        warmth = math.log(red / blue)
+        if patch.levels.max() < CLIPPED_LEVEL:
+            if patch.levels.min() >= READABLE_LEVEL:
+                self._tint = self._board_tint = _tint_of(patch.levels / scale)
+                self._ground_warmth = warmth
+        elif self._board_tint is not None and meter.unfit() is None:
+            # Sun that has just come out is warmer too. The board is clipped, but the ground shows by how much.
+            warming = min(max(warmth - self._ground_warmth, -MAX_WARMING), MAX_WARMING)
+            self._tint = self._board_tint * np.exp([-warming / 2, 0.0, warming / 2])
 
     def _balance_on_soil(self, meter: Meter, scale: Levels) -> None:
         tint = _soil_tint(meter, scale)

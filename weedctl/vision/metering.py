@@ -53,6 +53,10 @@ class Meter:
         count = len(self._greens)
         return float(self._greens[count * 4 // 10 : count * 8 // 10].mean())
 
+    def unclipped_ground(self) -> Levels:
+        usable = self._ground.max(axis=0) < CLIPPED_LEVEL
+        return np.asarray(self._ground @ usable / max(1, np.count_nonzero(usable)))
+
     def soil_levels(self) -> Levels:
         """The less green half of the ground. Ranked by a ratio, so the white balance does not alter the choice."""
         blue, green, red = self._ground + 0.5

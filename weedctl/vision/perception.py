@@ -74,7 +74,8 @@ class Perception:
         if self._row_finder is None or frame.pixels.shape[:2] != (camera.height_px, camera.width_px):
             return []
         meter = Meter(frame)
-        if meter.unfit() is None and (row := self._row_finder.find(frame.pixels, frame.pixel_format)):
+        shows_rows = not frame.trigger.metering and meter.unfit() is None
+        if shows_rows and (row := self._row_finder.find(frame.pixels, frame.pixel_format)):
             self._row_tracker.hint(row, frame.trigger.odo_mm)
         return [] if frame.pixel_format == "sRGB" else [*self._exposure.take(frame, meter)]
 

@@ -19,7 +19,9 @@ SIZE_PX = (800, 400)
 
 def rehearse(settings: Settings) -> None:
     door = Door(settings)
-    door.admit(Frame("crop", Trigger(0, False, 0.0, 0.0), 0, "BayerRG8", np.zeros(door.sensor_shape, np.uint8)))
+    trigger = Trigger(0, False, 0.0, 0.0)
+    door.admit(Frame("crop", trigger, 0, "BayerRG8", np.zeros(door.sensor_shape, np.uint8)))
+    door.admit(Frame("crop", trigger, 0, "RGB8", np.zeros((*door.sensor_shape, 3), np.uint8)))
     if settings.row_camera.enabled:
         RowFinder(settings).find(_sketch_rows(settings), "BayerRG8")
     tracker, classifier = RowTracker(settings), make_classifier(settings)

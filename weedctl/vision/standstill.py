@@ -47,4 +47,4 @@ def _pattern(lines: NDArray[np.uint8]) -> Pattern:
     rows, columns = len(lines) // side, max(1, lines.shape[1] // (2 * side))
     whole = lines[: rows * side, : columns * 2 * side].astype(np.float32, order="C")
     blocks = cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA)
-    return np.sign(blocks - cv2.blur(blocks, (5, 5))).astype(np.float32)
+    return np.asarray(np.sign(blocks - cv2.blur(blocks, (5, 5))), np.float32)
