@@ -67,9 +67,10 @@ class View:
         ray = self.rays @ np.stack([column, row, np.ones_like(row)])
         return np.asarray(self.eye_mm[:2, None] + ray[:2] * self.eye_mm[2] / np.maximum(-ray[2], 1e-3))
 
-    def band(self, top: int, bottom: int) -> "View":
+    def band(self, rows: slice) -> "View":
         """These rows alone."""
-        return View(self.eye_mm, self.rays @ np.array([[1, 0, 0], [0, 1, top], [0, 0, 1]]), self.width_px, bottom - top)
+        rays = self.rays @ np.array([[1, 0, 0], [0, 1, rows.start], [0, 0, 1]])
+        return View(self.eye_mm, rays, self.width_px, rows.stop - rows.start)
 
     @property
     def span_mm(self) -> tuple[float, float]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hil.ground import Scene, View, scene_from_srgb
 from hil.light import Light
-from hil.texture import Texture, shrunk, without_aliasing
+from hil.texture import Texture, distance_bands, joined, shrunk
 from weedctl.field.photos import PhotoFolder
 
 _BANDS_KEPT = 24
@@ -43,7 +43,8 @@ class PhotoGround:
         return 0.0
 
     def paint(self, view: View, light: Light) -> Scene:
-        return without_aliasing(view, self.photos.spec.mm_per_px, self._paint)
+        bands = distance_bands(view, self.photos.spec.mm_per_px)
+        return joined([self._paint(view.band(rows), shrink) for rows, shrink in bands])
 
     def _paint(self, view: View, shrink: int) -> Scene:
         advance_mm, spare_mm = self.photos.spec.advance_mm, shrink * self.photos.spec.mm_per_px

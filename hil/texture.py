@@ -1,6 +1,5 @@
 """A picture laid flat on the soil, repeating both ways, and seen through a view."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -51,14 +50,17 @@ def words(scene: Scene) -> NDArray[np.uint32]:
     return scene.view(np.uint32).reshape(scene.shape[:2])
 
 
-def without_aliasing(view: View, texel_mm: float, paint: Callable[[View, int], Scene]) -> Scene:
-    """Paints the view in bands, giving each the power of two by which to shrink a texture for its distance."""
+def distance_bands(view: View, texel_mm: float) -> list[tuple[slice, int]]:
+    """The view's rows in bands, each with the power of two by which to shrink a texture so that it does not alias."""
     rows = np.arange(view.height_px + 1.0)
     soil_mm = view.soil_mm(np.full_like(rows, view.width_px / 2), rows)
     pixel_mm = np.maximum.accumulate(np.hypot(*np.diff(soil_mm))[::-1])[::-1]
     levels = np.log2(np.clip(1.5 * pixel_mm / texel_mm, 1, _MOST_SHRINK) + 1e-6).astype(int)
     tops = [0, *(np.flatnonzero(np.diff(levels)) + 1).tolist(), view.height_px]
-    bands = [paint(view.band(top, bottom), 2 ** int(levels[top])) for top, bottom in pairwise(tops)]
+    return [(slice(top, bottom), 2 ** int(levels[top])) for top, bottom in pairwise(tops)]
+
+
+def joined(bands: list[Scene]) -> Scene:
     return bands[0] if len(bands) == 1 else np.vstack(bands)
 
 

@@ -12,7 +12,7 @@ from hil.field.rosette import LENGTH, Y, Z
 from hil.field.spec import FieldSpec
 from hil.ground import Scene, View
 from hil.light import Light
-from hil.texture import without_aliasing
+from hil.texture import distance_bands, joined
 from weedctl.config.sprayer import Crop
 
 SOIL_LABEL, CROP_LABEL, WEED_LABEL = range(3)
@@ -37,17 +37,19 @@ class DrawnField:
         return self._drift.row_heading_deg(y_mm)
 
     def paint(self, view: View, light: Light) -> Scene:
-        scene = without_aliasing(view, soil.TEXEL_MM, self._paint_soil)
+        scene = self._paint_soil(view)
         leaves.paint_leaves(scene, view, self._leaves(view), light)
         return scene
 
-    def _paint_soil(self, view: View, shrink: int) -> Scene:
-        rows = np.arange(view.height_px, dtype=float)
+    def _paint_soil(self, view: View) -> Scene:
         knots = np.linspace(0, view.height_px, 2 + view.height_px // 32)
         colour = self._drift.soil_colour(view.soil_mm(np.full_like(knots, view.width_px / 2), knots)[1])
-        tint = np.column_stack([np.interp(rows, knots, code) for code in np.sqrt(colour).T])
+        tint = np.column_stack([np.interp(np.arange(view.height_px), knots, code) for code in np.sqrt(colour).T])
         left_mm, front_mm = self._soil_corner_mm
-        return soil.soil(shrink).paint(view, left_mm, front_mm, tint)
+        bands = distance_bands(view, soil.TEXEL_MM)
+        return joined(
+            [soil.soil(shrink).paint(view.band(rows), left_mm, front_mm, tint[rows]) for rows, shrink in bands]
+        )
 
     def plants(self, start_mm: float, end_mm: float) -> list[PlantRecord]:
         """The plants of every row that are rooted from `start_mm` up to `end_mm`."""
