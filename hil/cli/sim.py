@@ -45,6 +45,7 @@ class Number(click.FloatRange):
 @click.option(
     "--out", type=FILE_PATH, metavar="DIR", help=f"For pictures. Default: {DEFAULT_OUT}, or none with --json."
 )
+@click.option("--realtime", is_flag=True, help="Run the real daemon against the rig, on the wall clock.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 @settings_options
 def command(
@@ -59,6 +60,7 @@ def command(
     bounce: float | None,
     truths: tuple[str, ...],
     out: Path | None,
+    realtime: bool,
     as_json: bool,
     config: Path | None,
     overrides: tuple[str, ...],
@@ -75,6 +77,7 @@ def command(
     """
     from hil.faults import parse_fault
     from hil.outputs import Outputs
+    from hil.progress import showing_progress
     from hil.scenarios import SCENARIOS
     from hil.score.table import table
     from hil.world import drawn_world, photo_overrides, photo_world
@@ -101,13 +104,17 @@ def command(
         world = drawn_world(scenario, truth, speed, length or 50, seed, schedule)
     outputs = Outputs(world, out or (None if as_json else DEFAULT_OUT))
 
-    from hil.progress import showing_progress
-    from hil.simulation import Simulation
-
-    simulation = Simulation(world, settings, outputs.score)
     with showing_progress(world) as progress:
-        simulation.host.sources.append(progress)
-        scores = simulation.run()
+        if realtime:
+            from hil.realtime.run import RealtimeRun
+
+            scores = RealtimeRun(world, settings, outputs.score).run(progress)
+        else:
+            from hil.simulation import Simulation
+
+            simulation = Simulation(world, settings, outputs.score)
+            simulation.host.sources.append(progress)
+            scores = simulation.run()
     length_m = sum(end_mm - start_mm for start_mm, end_mm in world.route.rows_mm) / 1000
     run = {"scenario": name, "method": settings.vision.method, "speed_m_s": speed, "length_m": length_m, "seed": seed}
     figures = {"version": 1, **run, **scores}
