@@ -20,6 +20,7 @@ from weedctl.vision.classifiers import make_classifier
 from weedctl.vision.door import Door
 from weedctl.vision.exposure import ExposureLoop
 from weedctl.vision.metering import Meter
+from weedctl.vision.motion import MotionMeter, Movement
 from weedctl.vision.rehearsal import rehearse
 from weedctl.vision.row_camera import RowFinder
 from weedctl.vision.row_track import RowTracker
@@ -42,6 +43,7 @@ class Perception:
         self._exposure = ExposureLoop(settings)
         self._row_finder = RowFinder(settings) if settings.row_camera.enabled else None
         self._standstill = StandstillCheck()
+        self._motion = MotionMeter(settings) if settings.wheel.correct_by_camera else None
         self._start_field(settings.vision.sensitivity)
 
     def warm(self) -> None:
@@ -106,12 +108,14 @@ class Perception:
         vegetation = find_vegetation(view)
         verdict = self._classifier.classify(view, vegetation, self._row_tracker.update(view, vegetation))
         verdict.cells[~view.seen] = Cell.UNSEEN
-        return self._sighting(frame, verdict)
+        movement = self._motion.measure(frame.trigger.trigger_id, view, vegetation) if self._motion else Movement()
+        return self._sighting(frame, verdict, movement)
 
     def _dry(self, frame: Frame, reason: Reason) -> Sighting:
-        return self._sighting(frame, Verdict(np.full(self._door.cells_shape, Cell.UNSEEN, np.uint8), None, reason))
+        unseen = np.full(self._door.cells_shape, Cell.UNSEEN, np.uint8)
+        return self._sighting(frame, Verdict(unseen, None, reason), Movement())
 
-    def _sighting(self, frame: Frame, verdict: Verdict) -> Sighting:
+    def _sighting(self, frame: Frame, verdict: Verdict, movement: Movement) -> Sighting:
         return Sighting(
             frame.trigger.trigger_id,
             frame.exposed_ns,
@@ -122,6 +126,8 @@ class Perception:
             row=verdict.row,
             unfit=verdict.unfit,
             caution=verdict.caution,
+            motion=movement.motion,
+            unmatched=movement.unmatched,
             plants=verdict.plants,
             feature_means=verdict.feature_means,
         )

@@ -1,5 +1,7 @@
 """A short drive over a sketched field, on parts that are then thrown away, so that every kernel gets compiled."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +10,7 @@ from weedctl.config.settings import Settings
 from weedctl.events import Frame, Row, Trigger
 from weedctl.vision.classifiers import make_classifier
 from weedctl.vision.door import Door
+from weedctl.vision.motion import MotionMeter
 from weedctl.vision.row_camera import RowFinder
 from weedctl.vision.row_track import RowTracker
 from weedctl.vision.vegetation import find_vegetation
@@ -33,6 +36,10 @@ def rehearse(settings: Settings) -> None:
         if index % 2:
             tracker.hint(Row(0.0, 0.0, 1.0), view.odo_mm)
         classifier.classify(view, vegetation, tracker.update(view, vegetation) or Row(0.0, 0.0, 1.0))
+    motion = MotionMeter(settings)
+    for shift_px in (0, 40):
+        moved = replace(view, bgr=np.roll(bgr, shift_px, axis=0), odo_mm=shift_px * PIXEL_MM)
+        motion.measure(0, moved, find_vegetation(moved))
 
 
 def _sketch_ground() -> NDArray[np.uint8]:
