@@ -168,6 +168,9 @@ cameras:
     trigger: line  # line, software
     # The camera's own name for the input that the trigger wire goes to.
     trigger_input: Line1
+    # For an older camera with only `GainRaw`: one step of it, from the manual. Without it the gain stays
+    # lowest.
+    gain_raw_step_db: null  # above 0, at most 6
 
   # Which camera it is, and how it is fired.
   row:
@@ -177,6 +180,9 @@ cameras:
     trigger: line  # line, software
     # The camera's own name for the input that the trigger wire goes to.
     trigger_input: Line1
+    # For an older camera with only `GainRaw`: one step of it, from the manual. Without it the gain stays
+    # lowest.
+    gain_raw_step_db: null  # above 0, at most 6
 
 # The valve board.
 board:

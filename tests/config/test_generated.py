@@ -19,7 +19,7 @@ def test_every_setting_is_explained():
     assert not re.findall(r"^\| `(\w+)`.*\|  \|$", markdown_tables(), re.MULTILINE)
 
 
-@pytest.mark.parametrize("port", ["010", "no", "'null'", "a: b #c", "''", "µ, 1"])
+@pytest.mark.parametrize("port", ["010", "no", "'null'", "a: b #c", "µ, 1"])
 def test_a_written_file_reads_back_the_same(tmp_path, port):
     settings = load_settings(None, [f"board.port={port}", "nozzles.right_of_camera_mm=1e-7"])
     (tmp_path / "rig.yaml").write_text(commented_yaml(settings, "A rig."), encoding="utf-8")

@@ -123,7 +123,7 @@ class Reader(Generic[Model]):
         if not isinstance(node, Scalar):
             raise node.place.error(key, f"needs a single value, not {_kind(node)}. Check the indentation.")
         if node.is_null:
-            raise node.place.error(key, "has no value. Give it one, or leave the key out.")
+            raise node.place.error(key, "has no value. Give it one.")
         try:
             return _scalar(node.text, kind)
         except scalars.SpellingError as error:
