@@ -232,7 +232,10 @@ Ring = tuple[tuple[float, float], ...]  # longitude and latitude of each corner
 
 
 class SetBoundary(Message, frozen=True):
-    """Spray only inside these polygons, each an outer ring and then its holes. With none, spray anywhere."""
+    """Spray only inside these polygons, each an outer ring and then its holes.
+
+    A rig whose config names a boundary stays dry until it has been given one.
+    """
 
     host_ns: int
     polygons: tuple[tuple[Ring, ...], ...]

@@ -62,8 +62,8 @@ WORDS: dict[Reason, str] = {
     Reason.NO_ROW: "The crop row cannot be found. Steer onto the row.",
     Reason.BARE_SOIL: "Bare soil: no crop row to follow.",
     Reason.SOLID_COVER: "The ground is all green, so the crop row cannot be told apart.",
-    Reason.LEARNING: "Learning the crop. Only weeds well clear of the row are sprayed.",
-    Reason.NO_WEEDS: "Too few weeds to learn from. Only weeds well clear of the row are sprayed.",
+    Reason.LEARNING: "Learning the crop. The row is kept dry for now.",
+    Reason.NO_WEEDS: "Too few weeds to learn from, so the row is kept dry.",
     Reason.WRONG_PLANT: "It may have learned the wrong plant, so the row is kept dry. Look at the crop behind you.",
 }
 

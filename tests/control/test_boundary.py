@@ -60,3 +60,8 @@ def test_the_bar_is_placed_from_the_antenna():
     bar = drive(Bench(Ground(), RIG), 3000).of(events.BarPosition)[-1]
     true_m = east_north_m(0.0, bar.odo_mm / 1000 - 0.8, HEADING_DEG)
     assert math.dist(PLANE.to_metres(bar.longitude_deg, bar.latitude_deg), true_m) < 0.005
+
+
+def test_a_configured_boundary_keeps_all_dry_until_it_is_known():
+    rig = Settings(position=Position(boundary="field.geojson"))
+    assert drive(Bench(Ground().put(Cell.WEED, 0, 6000, 500, 12_000), rig), 4000).states == []

@@ -24,6 +24,7 @@ from weedctl.status import Status
 
 TRAVEL_HOLDS = {Reason.REVERSING, Reason.STANDING, Reason.TOO_FAST, Reason.RETRACING}
 DRY_ALARM_MM = 5000
+HEARD_WITHIN_NS = 80_000_000  # states held up on the cable are missing from a report; longer, and the link is lost
 
 
 class Controller:
@@ -39,6 +40,7 @@ class Controller:
         self._ledger = Ledger(settings.nozzles)
         self._locator = Locator(settings, self._odometer)
         self._fence: Fence | None = None
+        self._fence_awaited = settings.position.boundary is not None
         self._service = Service(settings, self._safety, self._ledger.totals)
         self._motion = Motion(0, 0.0)
         self._frames = Frames(self._ledger.totals)
@@ -60,9 +62,9 @@ class Controller:
                 return commands
             case events.BoardReport():
                 safety.pressure(event.host_ns, event.pressure_ok)
-                self._confirmed_ns = event.host_ns
+                self._confirmed_ns = event.host_ns - HEARD_WITHIN_NS
                 self._ledger.totals.states_dropped += event.states_dropped
-                commands += self._scheduler.confirm(event.host_ns, event.states_dropped)
+                commands += self._scheduler.confirm(self._confirmed_ns, event.states_dropped)
             case events.GroundClassified():
                 self._see(event.host_ns, event.sighting)
             case events.LightRead():
@@ -99,6 +101,7 @@ class Controller:
                         self._fence.move(bar)
             case events.SetBoundary():
                 self._fence = Fence(self._settings, event) if event.polygons else None
+                self._fence_awaited = self._fence is None and self._settings.position.boundary is not None
         commands += self._service.handle(event)
         self._obey_safety(event.host_ns, commands)
         if isinstance(event, events.Tick):
@@ -160,7 +163,7 @@ class Controller:
         elif was_rolling and self._odometer.stopped_dead(host_ns):
             self._wheel_dead = True
         fence = self._fence
-        safety.set(Reason.NO_FIX, fence is not None and not self._locator.has_fix(host_ns))
+        safety.set(Reason.NO_FIX, self._fence_awaited or (fence is not None and not self._locator.has_fix(host_ns)))
         safety.set(Reason.OUTSIDE_BOUNDARY, fence is not None and not fence.holds_bar(self._motion.odo_mm))
         self._frames.expire(host_ns)
 
