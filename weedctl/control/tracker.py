@@ -6,7 +6,7 @@ from weedctl.config.sprayer import Wheel
 from weedctl.control.course import Course
 from weedctl.events import GroundMotion, Sighting
 
-BOUNCE = 0.0015  # a camera that bounces reads every distance this share too long or short
+LEAST_ERROR_MM = 0.1  # whatever a measurement claims
 AHEAD_M = 0.3  # a shot is fixed some 0.6 m after the latest frame, so the mean rate until then is the one here
 UNMATCHED_LIMIT = 3  # frames in a row
 BLIND_ERROR = 0.02  # slip stays within a few percent however long it goes unmeasured
@@ -100,10 +100,11 @@ class Tracker:
         self.course = Course(odo_mm, pose, self._forward.ahead, self._right.ahead, self._yaw_rad_m.ahead / 1000, error)
 
     def _measure(self, motion: GroundMotion, wheel_mm: float) -> None:
-        yaw_rad, wheel_m, error = math.radians(motion.yaw_deg), wheel_mm / 1000, motion.error_mm / wheel_mm
+        yaw_rad, wheel_m = math.radians(motion.yaw_deg), wheel_mm / 1000
+        error = max(motion.error_mm, LEAST_ERROR_MM) / wheel_mm
         # Half of the turn is already in the step's direction; what is left is slip and crabbing.
         forward = (motion.forward_mm + motion.right_mm * yaw_rad / 2) / wheel_mm
         right = (motion.right_mm - motion.forward_mm * yaw_rad / 2) / wheel_mm
-        self._forward.measure(forward, math.hypot(error, BOUNCE), wheel_m)
+        self._forward.measure(forward, error, wheel_m)
         self._right.measure(right, error, wheel_m)
         self._yaw_rad_m.measure(yaw_rad / wheel_m, 2 * error / wheel_m, wheel_m)
