@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from weedctl.config.settings import Settings
 from weedctl.events import Row
 from weedctl.vision.kernel import fast_kernel
-from weedctl.vision.view import CELL_MM, GroundView, Vegetation
+from weedctl.vision.view import CELL_MM, CELL_PX, GroundView, Vegetation
 
 SLOPES = np.linspace(-0.09, 0.09, 13)
-SLICE_CELLS = 25  # a slice of the view holds about one crop plant
+SLICE_CELLS = 40  # a slice of the view holds about one crop plant
 PLANT_SCATTER_MM = 14.0  # how far a plant's middle strays from the row
 EMPTY_SLICE = 0.3  # the chance that a slice holds no crop plant
+SPECK = 0.01
+CENTRING = 150.0
 SWAY_MM_M, TURN_M = 12.0, 0.03  # random walks of offset and slope over a metre
 JUMP_M = 0.004  # the chance in a metre that the row is somewhere else altogether
 HINT_MM, HINT_SLOPE = 20.0, 0.03
@@ -136,23 +138,41 @@ def _line_likelihood(
     bin_mm = spacing_mm / bins
     reach = int(3 * PLANT_SCATTER_MM / bin_mm)
     bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) * bin_mm / PLANT_SCATTER_MM) ** 2)
+    cosines, sines = np.cos(2 * np.pi / spacing_mm * offsets_mm), np.sin(2 * np.pi / spacing_mm * offsets_mm)
+    bin_of = [math.floor((left_mm + (x + 0.5) * CELL_MM + spacing_mm / 2) / bin_mm) % bins for x in range(columns)]
     likelihood = np.ones((len(SLOPES), bins))
     for top in range(0, rows, SLICE_CELLS):
         bottom = min(top + SLICE_CELLS, rows)
-        leaf, weight = np.zeros(columns), np.zeros(bins)
+        leaf, ground = np.zeros(columns, np.int32), np.zeros(columns, np.int32)
         for y in range(top, bottom):
             for x in range(columns):
                 leaf[x] += cover[y, x]
+                ground[x] += seen[y, x]
+        folded, folded_ground = np.zeros(bins), np.zeros(bins)
         for x in range(columns):
-            if leaf[x] > 0:
-                at = math.floor((left_mm + (x + 0.5) * CELL_MM + spacing_mm / 2) / bin_mm)
+            folded[bin_of[x]] += leaf[x]
+            folded_ground[bin_of[x]] += ground[x]
+        weight = np.zeros(bins + 2 * reach)
+        east = north = 0.0
+        for b in range(bins):
+            if folded[b] > 0:
+                share = folded[b] / CELL_PX**2 / max(folded_ground[b], SLICE_CELLS)
+                east, north = east + share * cosines[b], north + share * sines[b]
                 for k in range(len(bell)):
-                    weight[(at + k - reach) % bins] += bell[k] * leaf[x]
-        # A few specks say little: they are weighed against the leaf of a small seedling spread evenly.
-        ratio = EMPTY_SLICE + (1 - EMPTY_SLICE) * (weight + 2) / (weight.mean() + 2)
+                    weight[b + k] += bell[k] * share
+        ratio = np.empty(2 * bins)
+        pull, total = CENTRING * math.hypot(east, north) / bins**2, 0.0
+        for b in range(bins):
+            wrapped = weight[b + reach] + (weight[b + reach + bins] if b < reach else 0)
+            wrapped += weight[b + reach - bins] if b >= bins - reach else 0
+            # Wide plants make a plateau, and the row runs down its middle.
+            ratio[b] = (wrapped + SPECK) * math.exp(pull * (east * cosines[b] + north * sines[b]))
+            total += ratio[b]
+        for b in range(bins):
+            ratio[b] = ratio[b + bins] = EMPTY_SLICE + (1 - EMPTY_SLICE) * ratio[b] * bins / total
         y_mm = front_mm - (top + bottom) / 2 * CELL_MM
         for s in range(len(SLOPES)):
-            shift = round(SLOPES[s] * y_mm / bin_mm)
+            along = ratio[round(SLOPES[s] * y_mm / bin_mm) % bins :]
             for b in range(bins):
-                likelihood[s, b] *= ratio[(b + shift) % bins]
+                likelihood[s, b] *= along[b]
     return likelihood

@@ -30,6 +30,7 @@ class GroundView:
 class Vegetation:
     leaf: NDArray[np.uint8]  # one a pixel: 1 on a leaf, else 0
     cover: NDArray[np.uint8]  # one a cell: how many of its pixels are leaf
+    excess: NDArray[np.uint8]  # one a pixel: how much greener than the soil it is, in half levels; 0 off the leaves
     soil_bgr: NDArray[np.float32]  # one a row of cells: the soil's colour there, which tells of the light
 
 
