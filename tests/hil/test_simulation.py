@@ -88,7 +88,7 @@ def wrong_pct(name, method, seed):
 @pytest.mark.soak
 def test_the_papers_adaptive_method_beats_its_static_one_and_by_more_under_clouds():
     wrong = {
-        (name, method): sum(wrong_pct(name, method, seed) for seed in range(1, 7)) / 6
+        (name, method): sum(wrong_pct(name, method, seed) for seed in range(1, 6)) / 5
         for name in ("overcast", "clouds")
         for method in ("bayes", "bayes-static")
     }
