@@ -15,12 +15,19 @@ crop:
 
 # How crop is told from weed.
 vision:
-  # The classifier. `bayes` and `bayes-static` are references that damage a real crop.
-  method: adaptive  # adaptive, bayes, bayes-static
+  # The classifier. `species` needs `species.model`; `bayes` and `bayes-static` damage a real crop.
+  method: adaptive  # adaptive, bayes, bayes-static, species
   # Moves the trade-off between missed weeds and crop at risk.
   sensitivity: normal  # careful, normal, eager
   # Must be true before a rig will arm with `bayes` or `bayes-static`; docs/vision.md gives their crop damage.
   accept_crop_damage: false  # true, false
+
+# A model from `weedctl species train`. With `vision.method: species` it decides; else it can only protect.
+species:
+  # The model file.
+  model: null
+  # The model's species that are weeds, by the names of their training folders. The others are kept dry.
+  spray: [weed]
 
 # The working range. Outside it the valves stay shut.
 speed:

@@ -1,7 +1,7 @@
 """What runs beside the control path, and how it is joined to a daemon or a simulated host."""
 
 from collections.abc import Callable
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 
@@ -10,6 +10,7 @@ from weedctl.events import Frame, Message
 from weedctl.status import Status
 
 Stream = Literal["control", "perception"]
+AnyMessage = TypeVar("AnyMessage", bound=Message)
 
 
 class Note(Message, frozen=True):
@@ -73,7 +74,7 @@ class Part(Protocol):
 SHOW_EVERY_NS = 200_000_000
 
 
-def stamped(request: Request, host_ns: int) -> Request:
+def stamped(request: AnyMessage, host_ns: int) -> AnyMessage:
     return msgspec.structs.replace(request, host_ns=host_ns) if hasattr(request, "host_ns") else request
 
 

@@ -17,6 +17,8 @@ class CameraDevice(Section):
     """`line` fires it from a GPIO line. `software` needs no wire, and places shots less well."""
     trigger_input: str = Field("Line1", min_length=1)
     """The camera's own name for the input that the trigger wire goes to."""
+    gain_raw_step_db: float | None = Field(None, gt=0, le=6)
+    """For an older camera with only `GainRaw`: one step of it, from the manual. Without it the gain stays lowest."""
 
 
 class Cameras(Section):

@@ -1,0 +1,76 @@
+"""Talks to a running daemon."""
+
+import os
+import socket
+import time
+from pathlib import Path
+from typing import Self
+
+from weedctl.daemon.channel import Channel
+from weedctl.daemon.requests import RING_ORDER, VERSION, GetFrame, GetStatus, Reply, SocketRequest
+from weedctl.daemon.ring import Ring
+from weedctl.errors import RunError
+from weedctl.events import Camera, Frame
+from weedctl.side import stamped
+from weedctl.status import Status
+
+PATIENCE_S = 3.0
+
+
+def connect(path: Path) -> tuple[socket.socket, dict[Camera, Ring]]:
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(PATIENCE_S)
+    try:
+        connection.connect(str(path))
+        greeting, descriptors, _, _ = socket.recv_fds(connection, 1, len(RING_ORDER))
+    except OSError as error:
+        connection.close()
+        if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+            raise RunError(f"no daemon is running at {path}. Start it with `weedctl run`.") from error
+        if isinstance(error, PermissionError):
+            raise RunError(f"this user may not open {path}. Join the daemon's group, and log in again.") from error
+        raise RunError(f"the daemon at {path} does not answer: {error}.") from error
+    rings = dict(zip(RING_ORDER, map(Ring, descriptors), strict=False))
+    for descriptor in descriptors:
+        os.close(descriptor)
+    if greeting != bytes([VERSION]):
+        connection.close()
+        raise RunError(f"the daemon at {path} is stopping, or is another version of weedctl.")
+    return connection, rings
+
+
+class Client:
+    """Every method raises `RunError` when the daemon cannot be reached."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        connection, self._rings = connect(path)
+        self._channel = Channel(connection, Reply)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._channel.close()
+
+    def ask(self, request: SocketRequest) -> Reply:
+        """It fills in `host_ns`, so pass 0."""
+        try:
+            self._channel.send(stamped(request, time.monotonic_ns()))
+            while self._channel.wait(PATIENCE_S):
+                self._channel.flush()
+                if replies := self._channel.receive(most=1):
+                    reply: Reply = replies[0]
+                    return reply
+            raise TimeoutError("timed out")
+        except OSError as error:
+            self._channel.close()  # a reply that came after all would pass for the next one's
+            raise RunError(f"the daemon at {self._path} does not answer: {error}.") from error
+
+    def status(self) -> Status:
+        return self.ask(GetStatus()).status
+
+    def frame(self, camera: Camera) -> Frame | None:
+        """The latest, as the camera delivered it. None while that camera is not in use."""
+        stored = self.ask(GetFrame(camera)).stored
+        return self._rings[camera].load(stored) if stored else None

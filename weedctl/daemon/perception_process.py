@@ -1,0 +1,59 @@
+"""The process that turns frames into classified ground."""
+
+import ctypes
+import gc
+import os
+import signal
+from pathlib import Path
+
+from weedctl.config.settings import Settings
+from weedctl.daemon.messages import Perceived, Percept, PerceptionSetup, ToPerception
+from weedctl.daemon.parent import Parent
+from weedctl.daemon.ring import Ring, Stored
+from weedctl.side import PerceptionStarted
+
+STUCK_AFTER_S = 20
+PR_SET_PDEATHSIG = 1
+
+
+def without_backlog(waiting: list[Percept]) -> list[Percept]:
+    """Requests, then each camera's newest ground frame and any metering frame after it, row before crop."""
+    newest: dict[tuple[str, bool], Stored] = {}
+    for stored in waiting:
+        if isinstance(stored, Stored):
+            newest.pop((stored.frame.camera, True), None)
+            newest[stored.frame.camera, stored.frame.trigger.metering] = stored
+    frames = sorted(newest.values(), key=lambda stored: (stored.frame.trigger.trigger_id, stored.frame.camera != "row"))
+    return [*(event for event in waiting if not isinstance(event, Stored)), *frames]
+
+
+def main() -> None:
+    # Compiling takes minutes on a Pi, with no look at the channel.
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    parent = Parent(ToPerception, STUCK_AFTER_S)
+    setup: PerceptionSetup = parent.setup()
+    parent.receive(0)  # leaves if the daemon went before the call above
+    signal.alarm(0)
+    if setup.empty_cache:
+        for path in Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nb[ic]"):
+            path.unlink()
+
+    from weedctl.vision.perception import Perception
+
+    perception = Perception(Settings.model_validate_json(setup.settings_json))
+    perception.warm()
+    rings = {camera: Ring(descriptor) for camera, descriptor in setup.rings.items()}
+    gc.freeze()  # or each full collection would walk all of numba
+    parent.send(PerceptionStarted())
+    while True:
+        waiting = parent.receive(None)
+        while more := parent.receive(0):
+            waiting += more
+        for percept in without_backlog(waiting):
+            event = rings[percept.frame.camera].load(percept) if isinstance(percept, Stored) else percept
+            if event is not None:
+                parent.send(Perceived(percept, perception.handle(event)))
+
+
+if __name__ == "__main__":
+    main()

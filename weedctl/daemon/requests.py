@@ -1,0 +1,34 @@
+"""What passes on the control socket.
+
+The daemon opens with one byte, `VERSION`, which carries the file descriptors of the cameras' rings. Then
+each request gets one `Reply`.
+"""
+
+from weedctl.daemon.ring import Stored
+from weedctl.events import Camera, Message, ServiceRun
+from weedctl.side import Request
+from weedctl.status import Status
+
+VERSION = 1
+RING_ORDER: tuple[Camera, ...] = ("crop", "row")
+
+
+class GetStatus(Message, frozen=True):
+    pass
+
+
+class GetFrame(Message, frozen=True):
+    camera: Camera
+
+
+class Follow(Message, frozen=True):
+    """In place of a reply, the connection is sent each `Batch` that the side process is."""
+
+
+SocketRequest = Request | GetStatus | GetFrame | Follow
+
+
+class Reply(Message, frozen=True):
+    status: Status  # once the request was carried out
+    service_run: ServiceRun | None = None  # the routine that this connection last asked for, once it is over
+    stored: Stored | None = None
