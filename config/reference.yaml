@@ -243,6 +243,37 @@ position:
   # Ground kept dry inside the boundary. Make it at least the receiver's error.
   boundary_margin_mm: 500  # 0 to 50000
 
+# What the daemon keeps of each run, in `records` under its state folder.
+record:
+  # `full` adds every raw frame, so that other vision settings can be tried at a desk. It needs a fast, large
+  # disk.
+  pictures: previews  # none, previews, full
+  # Past this the oldest pictures are removed, then the oldest replay inputs. The spray record never is.
+  budget_mb: 8000  # 10 to 100000000
+  # They are also removed to leave this much of the disk free.
+  keep_free_mb: 500  # 0 to 1000000
+
+# What the spray record says of a job, unless the operator gives something else on the cab page.
+job:
+  # The field's name.
+  field: null
+  # The whole field's area.
+  field_area_ha: null  # above 0, at most 100000
+  # Who drives.
+  operator: null
+  # The crop's name or EPPO code.
+  crop: null
+  # The crop's stage, such as BBCH 14.
+  growth_stage: null
+  # The herbicide's name.
+  product: null
+  # The product's authorisation number.
+  authorisation: null
+  # The product's share of the liquid in the tank, by volume.
+  mix_pct: null  # 0 to 100
+  # The wind, such as 2 m/s SW.
+  wind: null
+
 # Where the daemon keeps its files.
 daemon:
   # The socket for `status`, `arm` and `disarm`. Only the daemon's user and group can open it.

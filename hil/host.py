@@ -29,7 +29,7 @@ from weedctl.events import (
     Tick,
     Trigger,
 )
-from weedctl.vision.perception import Perception
+from weedctl.species.loading import build_perception
 
 TICK_JITTER_NS = 300_000
 TRIGGER_DELAY_NS = 200_000
@@ -59,7 +59,7 @@ class Host:
 
     def _start(self) -> None:
         self.controller = Controller(self._settings)
-        self._perception = Perception(self._settings, as_published=True)
+        self._perception = build_perception(self._settings, as_published=True)
         self._link = Link(self._settings.nozzles.count)
         self._due: list[tuple[int, int, Callable[[], None]]] = []
         self._perception_free_ns = 0

@@ -15,6 +15,7 @@ from hil.sensor import right_exposure
 from weedctl.config.settings import Settings
 from weedctl.errors import RunError
 from weedctl.events import Frame, Trigger
+from weedctl.species.folders import write_scale
 from weedctl.vision.door import Door
 from weedctl.vision.view import CELL_PX, PIXEL_MM
 
@@ -31,6 +32,7 @@ def write_training_photos(folder: Path, settings: Settings, seed: int, per_speci
     written = dict.fromkeys([spec.crop.name, *(stand.species.name for stand in spec.weeds)], 0)
     for species in written:
         (folder / species).mkdir(parents=True, exist_ok=True)
+    write_scale(folder, PIXEL_MM)
     for index in count():
         if min(written.values()) >= per_species:
             return

@@ -6,7 +6,9 @@ from weedctl.config.cameras import CropCamera, RowCamera
 from weedctl.config.daemon import Cameras, Daemon
 from weedctl.config.devices import Board, Gpio
 from weedctl.config.position import Position
+from weedctl.config.record import Job, Record
 from weedctl.config.section import Section
+from weedctl.config.species import Species
 from weedctl.config.sprayer import Crop, Dose, Nozzles, Speed, Timing, Valves, Wheel
 from weedctl.config.vision import Vision
 
@@ -18,6 +20,7 @@ class Settings(Section):
     """The format of this file."""
     crop: Crop = Crop()
     vision: Vision = Vision()
+    species: Species = Species()
     speed: Speed = Speed()
     wheel: Wheel = Wheel()
     nozzles: Nozzles = Nozzles()
@@ -30,4 +33,6 @@ class Settings(Section):
     board: Board = Board()
     gpio: Gpio = Gpio()
     position: Position = Position()
+    record: Record = Record()
+    job: Job = Job()
     daemon: Daemon = Daemon()

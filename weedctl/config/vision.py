@@ -4,7 +4,7 @@ from typing import Literal
 
 from weedctl.config.section import Section
 
-Method = Literal["adaptive", "bayes", "bayes-static"]
+Method = Literal["adaptive", "bayes", "bayes-static", "species"]
 Sensitivity = Literal["careful", "normal", "eager"]
 
 
@@ -12,7 +12,7 @@ class Vision(Section):
     """How crop is told from weed."""
 
     method: Method = "adaptive"
-    """The classifier. `bayes` and `bayes-static` are references that damage a real crop."""
+    """The classifier. `species` needs `species.model`; `bayes` and `bayes-static` damage a real crop."""
     sensitivity: Sensitivity = "normal"
     """Moves the trade-off between missed weeds and crop at risk."""
     accept_crop_damage: bool = False

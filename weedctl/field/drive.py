@@ -15,7 +15,7 @@ from weedctl.field.framing import Framing
 from weedctl.field.photos import PhotoFolder
 from weedctl.field.strip import Strip
 from weedctl.reasons import WORDS, Reason
-from weedctl.vision.perception import Perception
+from weedctl.species.loading import build_perception
 
 SPEED_M_S = 2.0
 
@@ -38,7 +38,7 @@ class Drive:
         rig = self._framing.rig(settings)
         self._method = rig.vision.method
         self._speed_m_s = min(max(SPEED_M_S, rig.speed.min_m_s), rig.speed.max_m_s)
-        self._perception = Perception(rig, as_published=True)
+        self._perception = build_perception(rig, as_published=True)
         self._planner = SteadyPass(rig, self._speed_m_s)
         self._strip = Strip(photos)
         self._frame_ms: list[float] = []
@@ -47,17 +47,13 @@ class Drive:
         self._held_back: Counter[Reason] = Counter()
 
     def results(self) -> Iterator[PhotoResult]:
-        photos, neighbours = self._photos, self._framing.neighbours
+        photos = self._photos
         self._perception.warm()
-        decoded = {index: photos.read(index) for index in range(min(neighbours, len(photos)))}
         waiting: deque[tuple[int, NDArray[np.uint8] | None, str]] = deque()
-        for index in range(len(photos)):
-            if index + neighbours < len(photos):
-                decoded[index + neighbours] = photos.read(index + neighbours)
+        for index, decoded in enumerate(self._framing.windows()):
             waiting.append((index, decoded[index], self._decide(index, decoded)))
             while photos.centre_mm(index - waiting[0][0]) > photos.length_mm / 2:  # all its ground is decided
                 yield self._result(*waiting.popleft())
-            decoded.pop(index - neighbours, None)
         while waiting:
             yield self._result(*waiting.popleft())
 

@@ -1,7 +1,7 @@
 """Frames for Perception from a folder's photos: the ground to decide, with context before and behind it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,16 @@ class Framing:
         return settings.model_copy(
             update={name: getattr(settings, name).model_copy(update=change) for name, change in changes.items()}
         )
+
+    def windows(self) -> Iterator[dict[int, NDArray[np.uint8] | None]]:
+        """For each photo in turn, it and the neighbours that its frame draws on, by index. Each is decoded once."""
+        photos, neighbours = self._photos, self.neighbours
+        decoded = {index: photos.read(index) for index in range(min(neighbours, len(photos)))}
+        for index in range(len(photos)):
+            if index + neighbours < len(photos):
+                decoded[index + neighbours] = photos.read(index + neighbours)
+            yield decoded
+            decoded.pop(index - neighbours, None)
 
     def compose(
         self, index: int, decoded: Mapping[int, NDArray[np.uint8] | None]

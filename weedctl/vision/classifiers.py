@@ -6,6 +6,8 @@ from weedctl.config.settings import Settings
 from weedctl.config.vision import Sensitivity
 from weedctl.events import Row
 from weedctl.vision.adaptive.classifier import AdaptiveClassifier
+from weedctl.vision.species.classifier import SecondOpinion, SpeciesClassifier
+from weedctl.vision.species.model import SpeciesModel
 from weedctl.vision.view import Classifier, GroundView, Vegetation, Verdict
 
 
@@ -26,6 +28,14 @@ class _Reference:
         return self._classifier.classify(view, vegetation, row)
 
 
-def make_classifier(settings: Settings, *, as_published: bool = False) -> TunableClassifier:
+def make_classifier(
+    settings: Settings, *, as_published: bool = False, species_model: SpeciesModel | None = None
+) -> TunableClassifier:
     """`as_published` leaves the crop guard off the paper's methods, to measure them. A rig never asks for it."""
-    return AdaptiveClassifier(settings) if settings.vision.method == "adaptive" else _Reference(settings)
+    if species_model is None:
+        if settings.vision.method == "species" or settings.species.model:
+            raise ValueError("These settings need their species model: use weedctl.species.loading.build_perception.")
+    elif settings.vision.method == "species":
+        return SpeciesClassifier(settings, species_model)
+    by_row = AdaptiveClassifier(settings) if settings.vision.method == "adaptive" else _Reference(settings)
+    return by_row if species_model is None else SecondOpinion(settings, species_model, by_row)

@@ -25,6 +25,7 @@ from weedctl.vision.rehearsal import rehearse
 from weedctl.vision.row_camera import RowFinder
 from weedctl.vision.row_track import RowTracker
 from weedctl.vision.runtime import tune_process
+from weedctl.vision.species.model import SpeciesModel
 from weedctl.vision.standstill import StandstillCheck
 from weedctl.vision.vegetation import find_vegetation
 from weedctl.vision.view import CELL_MM, Verdict
@@ -35,10 +36,12 @@ class Perception:
     trigger yields exactly one `Sighting`.
     """
 
-    def __init__(self, settings: Settings, *, as_published: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, *, as_published: bool = False, species_model: SpeciesModel | None = None
+    ) -> None:
         """`as_published` leaves the crop guard off the paper's methods, to measure them. A rig never asks for it."""
         tune_process()
-        self._settings, self._as_published = settings, as_published
+        self._settings, self._as_published, self._species_model = settings, as_published, species_model
         self._door = Door(settings)
         self._exposure = ExposureLoop(settings)
         self._row_finder = RowFinder(settings) if settings.row_camera.enabled else None
@@ -48,7 +51,7 @@ class Perception:
 
     def warm(self) -> None:
         """Compiles or loads every kernel, so that the first real frame is on time. Nothing is learned from it."""
-        rehearse(self._settings)
+        rehearse(self._settings, self._species_model)
 
     def handle(self, event: PerceptionEvent) -> list[PerceptionCommand]:
         match event:
@@ -68,7 +71,9 @@ class Perception:
 
     def _start_field(self, sensitivity: Sensitivity) -> None:
         self._row_tracker = RowTracker(self._settings)
-        self._classifier = make_classifier(self._settings, as_published=self._as_published)
+        self._classifier = make_classifier(
+            self._settings, as_published=self._as_published, species_model=self._species_model
+        )
         self._classifier.sensitivity = sensitivity
 
     def _take_row_frame(self, frame: Frame) -> list[PerceptionCommand]:

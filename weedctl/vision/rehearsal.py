@@ -13,6 +13,8 @@ from weedctl.vision.door import Door
 from weedctl.vision.motion import MotionMeter
 from weedctl.vision.row_camera import RowFinder
 from weedctl.vision.row_track import RowTracker
+from weedctl.vision.species.features import measure
+from weedctl.vision.species.model import SpeciesModel
 from weedctl.vision.vegetation import find_vegetation
 from weedctl.vision.view import CELL_PX, PIXEL_MM, GroundView
 
@@ -20,15 +22,17 @@ VIEWS = 24  # far enough for a classifier to finish learning and to refit
 SIZE_PX = (800, 400)
 
 
-def rehearse(settings: Settings) -> None:
+def rehearse(settings: Settings, species_model: SpeciesModel | None = None) -> None:
     door = Door(settings)
     trigger = Trigger(0, False, 0.0, 0.0)
     door.admit(Frame("crop", trigger, 0, "BayerRG8", np.zeros(door.sensor_shape, np.uint8)))
     door.admit(Frame("crop", trigger, 0, "RGB8", np.zeros((*door.sensor_shape, 3), np.uint8)))
     if settings.row_camera.enabled:
         RowFinder(settings).find(_sketch_rows(settings), "BayerRG8")
-    tracker, classifier = RowTracker(settings), make_classifier(settings)
+    tracker, classifier = RowTracker(settings), make_classifier(settings, species_model=species_model)
     bgr, (height, width) = _sketch_ground(), SIZE_PX
+    if species_model:  # a second opinion is asked only about weeds, which the sketch may not be taken to hold
+        species_model.judge([measure(bgr, species_model.recipe)])
     seen = np.ones((height // CELL_PX, width // CELL_PX), np.bool_)
     for index in range(VIEWS):
         view = GroundView(bgr, seen, -width * PIXEL_MM / 2, height * PIXEL_MM / 2, 500.0 * index, 250.0)

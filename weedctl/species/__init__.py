@@ -1,0 +1,1 @@
+"""Species models on disk: photo folders, training, evaluation, model files and harvesting."""
