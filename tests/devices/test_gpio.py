@@ -3,6 +3,7 @@
 import sys
 import time
 from itertools import groupby
+from typing import get_args, get_type_hints
 
 import msgspec
 import pytest
@@ -133,6 +134,7 @@ def on_times_ms(signals, shown, which, start_ms, ms):
         (status("spraying"), [2000]),
         (status("paused", Reason.STANDING), [600, 600]),
         (status("disarmed", Reason.RESTARTED, armed=False), [200]),
+        (status("service", Reason.SERVICE), [200] * 5),
         (status("fault", Reason.NO_BOARD), [200] * 2),
         (status("fault", Reason.NO_CAMERA), [200] * 3),
         (status("disarmed", Reason.NO_PRESSURE, armed=False), [200] * 5),
@@ -140,6 +142,11 @@ def on_times_ms(signals, shown, which, start_ms, ms):
 )
 def test_lamp_codes(shown, flashes_ms):
     assert on_times_ms(Signals(), shown, 0, 12_340, 2000) == flashes_ms
+
+
+def test_every_state_and_reason_has_a_lamp_code():
+    for state in get_args(get_type_hints(Status)["state"]):
+        assert all(Signals().levels(status(state, reason), 0)[0] for reason in (None, *Reason))
 
 
 def test_buzzer_codes():

@@ -17,7 +17,7 @@ FLASHES = {
 OTHER_FAULT_FLASHES = 6
 
 # A character a slot: # is on.
-LAMP = {"spraying": "#", "paused": "###...", "disarmed": "#..........."}
+LAMP = {"spraying": "#", "paused": "###...", "disarmed": "#...........", "service": "#."}
 ARMED_SOUND = "#"
 DISARMED_SOUND = "###"
 ALARM_SOUND = "#.#......."
