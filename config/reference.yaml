@@ -280,3 +280,16 @@ daemon:
   socket: /run/weedctl/control.sock
   # The folder for all that it writes.
   state_folder: /var/lib/weedctl
+
+# The page for the operator's phone or tablet.
+cab:
+  # Whether the daemon serves it.
+  enabled: true  # true, false
+  # The IP address to listen on. Any but loopback needs the secret. The Pi's hotspot is 10.42.0.1.
+  address: 127.0.0.1
+  # The port to listen on. 0 takes any that is free.
+  port: 8080  # 0 to 65535
+  # Holds the secret that `weedctl install` makes.
+  secret_file: /etc/weedctl/cab-secret
+  # What a full tank holds.
+  tank_l: 100  # 0.1 to 50000

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from weedctl.config.cab import Cab
 from weedctl.config.cameras import CropCamera, RowCamera
 from weedctl.config.daemon import Cameras, Daemon
 from weedctl.config.devices import Board, Gpio
@@ -36,3 +37,4 @@ class Settings(Section):
     record: Record = Record()
     job: Job = Job()
     daemon: Daemon = Daemon()
+    cab: Cab = Cab()
