@@ -1,5 +1,6 @@
 """The timing process as a child sees it."""
 
+import ctypes
 import logging
 import signal
 import socket
@@ -11,6 +12,11 @@ from typing import Any
 from weedctl.daemon.channel import Channel
 
 MOST_UNSENT_BYTES = 1 << 24
+PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 class Parent:

@@ -1,6 +1,5 @@
 """The process that turns frames into classified ground."""
 
-import ctypes
 import gc
 import os
 import signal
@@ -8,12 +7,11 @@ from pathlib import Path
 
 from weedctl.config.settings import Settings
 from weedctl.daemon.messages import Perceived, Percept, PerceptionSetup, ToPerception
-from weedctl.daemon.parent import Parent
+from weedctl.daemon.parent import Parent, die_with_parent
 from weedctl.daemon.ring import Ring, Stored
 from weedctl.side import PerceptionStarted
 
 STUCK_AFTER_S = 20
-PR_SET_PDEATHSIG = 1
 
 
 def without_backlog(waiting: list[Percept]) -> list[Percept]:
@@ -29,7 +27,7 @@ def without_backlog(waiting: list[Percept]) -> list[Percept]:
 
 def main() -> None:
     # Compiling takes minutes on a Pi, with no look at the channel.
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     parent = Parent(ToPerception, STUCK_AFTER_S)
     setup: PerceptionSetup = parent.setup()
     parent.receive(0)  # leaves if the daemon went before the call above

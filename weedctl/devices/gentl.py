@@ -1,6 +1,7 @@
 """Cameras through harvesters: finding one, and taking its pictures. It holds the GIL while it waits."""
 
 import logging
+import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,6 +37,19 @@ def failing_as(problem: str) -> Iterator[None]:
         raise CameraError(f"{problem} ({str(error).partition(' : ')[0].strip()})") from error
 
 
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """Each search loads the producer afresh, and genicam then prints a line for every optional call that it lacks."""
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+
+
 class Producer:
     """A GenTL producer. Looking for cameras closes every open one, so a process uses one camera at a time."""
 
@@ -50,7 +64,7 @@ class Producer:
             raise CameraError(f"needs cameras.producer, which cannot be loaded: {cause}") from error
 
     def serial_numbers(self) -> list[str]:
-        with failing_as("cannot be looked for"):
+        with failing_as("cannot be looked for"), _hushed():
             self._harvester.update()
         return [info.property_dict["serial_number"] or "" for info in self._harvester.device_info_list]
 

@@ -1,0 +1,126 @@
+"""A camera at the far end of the GenTL producer. producer.c describes the two files that they share."""
+
+import math
+import mmap
+import socket
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.realtime.model import ADDRESSES, FORMAT_CODES, GAIN_RAW_LOWEST, GAIN_RAW_STEP_DB, SOURCES, Model
+from weedctl.events import Camera, Exposure
+
+XML_ADDRESS, PICTURES_ADDRESS = 0x1000, 0x10000
+SLOTS = 6
+CLOCK_RATE = 1.00005
+NOTICE = struct.Struct("=9Q")
+TRIGGER = struct.Struct("=q")
+
+
+class VirtualCamera:
+    """It never waits. Times are `time.monotonic_ns()`."""
+
+    def __init__(self, folder: Path, serial_number: str, model: Model) -> None:
+        self._model = model
+        self._cable_path = folder / f"{serial_number}.cable"
+        self._slot_bytes = model.shape[0] * (3 * model.shape[1] + model.padding_bytes)
+        with (folder / f"{serial_number}.memory").open("w+b") as file:
+            file.truncate(PICTURES_ADDRESS + SLOTS * self._slot_bytes)
+            self._memory = mmap.mmap(file.fileno(), 0)
+        xml = model.xml().encode()
+        self._memory[XML_ADDRESS : XML_ADDRESS + len(xml)] = xml
+        self._listener: socket.socket | None = None
+        self._cable: socket.socket | None = None
+        self._frame_id = self._sent = 0
+
+    @property
+    def sockets(self) -> list[socket.socket]:
+        """One is readable when `software_triggers` has work."""
+        return [end for end in (self._listener, self._cable) if end]
+
+    def plug(self) -> None:
+        """It powers up as it left the factory: running free, in its first format."""
+        if self._listener:
+            return
+        self._memory[:XML_ADDRESS] = bytes(XML_ADDRESS)
+        height, width = self._model.shape
+        for name, value in {
+            "Width": width,
+            "Height": height,
+            "PixelFormat": FORMAT_CODES[self._model.formats[0]],
+        }.items():
+            self.set_register(name, value)
+        self.set_register("Gain", GAIN_RAW_LOWEST if self._model.is_old else 0)
+        struct.pack_into("<d", self._memory, ADDRESSES["Exposure"], 10_000)
+        struct.pack_into("<3d", self._memory, ADDRESSES["Red"], 1, 1, 1)
+        self._frame_id = 0
+        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+        self._listener.bind(str(self._cable_path))
+        self._listener.listen()
+
+    def unplug(self) -> None:
+        self._cable_path.unlink(missing_ok=True)
+        for end in self.sockets:
+            end.close()
+        self._listener = self._cable = None
+
+    def register(self, name: str) -> int:
+        return int(struct.unpack_from("<q", self._memory, ADDRESSES[name])[0])
+
+    def set_register(self, name: str, value: int) -> None:
+        struct.pack_into("<q", self._memory, ADDRESSES[name], value)
+
+    def heeds(self, source: str) -> bool:
+        is_waiting = self._cable and self.register("Acquiring") and self.register("TriggerMode")
+        return bool(is_waiting) and SOURCES[self.register("TriggerSource")] == source
+
+    def software_triggers(self) -> list[int]:
+        """Their times. It also lets a consumer in."""
+        if self._listener:
+            with suppress(BlockingIOError):
+                newcomer = self._listener.accept()[0]
+                self._hang_up()
+                self._cable = newcomer
+        times_ns: list[int] = []
+        while self._cable:
+            try:
+                times_ns += TRIGGER.unpack(self._cable.recv(TRIGGER.size, socket.MSG_DONTWAIT))
+            except BlockingIOError:
+                break
+            except (OSError, struct.error):
+                self._hang_up()
+        return times_ns if self.heeds("Software") else []
+
+    def exposure(self, camera: Camera) -> Exposure:
+        exposure_us, gain_db = struct.unpack_from("<2d", self._memory, ADDRESSES["Exposure"])
+        if self._model.is_old:
+            gain_db = (self.register("Gain") - GAIN_RAW_LOWEST) * GAIN_RAW_STEP_DB
+        red, _, blue = struct.unpack_from("<3d", self._memory, ADDRESSES["Red"])
+        return Exposure(camera, exposure_us, math.pow(10, gain_db / 20), red, blue)
+
+    def count_exposure(self) -> int:
+        """The frame id. One that is never sent is a frame lost on the way."""
+        self._frame_id += 1
+        return self._frame_id
+
+    def send(self, frame_id: int, opened_ns: int, pixels: NDArray[np.uint8], is_complete: bool = True) -> None:
+        height, width = pixels.shape[:2]
+        row_bytes, padding = pixels.size // height, self._model.padding_bytes
+        address, size = PICTURES_ADDRESS + self._sent % SLOTS * self._slot_bytes, height * (row_bytes + padding)
+        self._sent += 1
+        rows = np.frombuffer(self._memory, np.uint8, size, address).reshape(height, -1)
+        rows[:, :row_bytes], rows[:, row_bytes:] = pixels.reshape(height, -1), 255
+        camera_ns = round(opened_ns * CLOCK_RATE) + 10**12 if self._model.has_clock else 0
+        layout = (address, size, width, height, padding, self.register("PixelFormat"))
+        if self._cable:
+            with suppress(OSError):
+                flags = socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL
+                self._cable.send(NOTICE.pack(frame_id, camera_ns, *layout, not is_complete), flags)
+
+    def _hang_up(self) -> None:
+        if self._cable:
+            self._cable.close()
+        self._cable = None

@@ -1,0 +1,96 @@
+"""The rig's computer: an unchanged `weedctl run`, and a connection that follows all that it does."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from weedctl.daemon.channel import Channel
+from weedctl.daemon.client import connect
+from weedctl.daemon.messages import Batch, Entry
+from weedctl.daemon.parent import die_with_parent
+from weedctl.daemon.requests import Follow, Reply
+from weedctl.errors import RunError
+from weedctl.side import Request, stamped
+from weedctl.status import Status
+
+PROGRAM = (sys.executable, "-c", "from weedctl.cli.main import main; main(prog_name='weedctl')")
+CONNECT_EVERY_NS = 100_000_000
+STOPPING_S = 10
+
+
+class Computer:
+    """`status` is the latest that the running daemon has sent. Its log goes to `log`."""
+
+    def __init__(self, config: Path, socket: Path, log: Path) -> None:
+        self.environment = {key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"}
+        self.process: subprocess.Popen[bytes] | None = None
+        self.status: Status | None = None
+        self.log = log
+        self._config, self._socket = config, socket
+        self._channel: Channel | None = None
+        self._connect_ns = 0
+        self._is_frozen = False
+
+    def start(self) -> None:
+        if not self.process:
+            with self.log.open("ab") as log:
+                self.process = subprocess.Popen(
+                    [*PROGRAM, "run", "--config", self._config],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    env=self.environment,
+                    preexec_fn=die_with_parent,
+                )
+
+    def freeze(self, is_frozen: bool) -> None:
+        if self.process and is_frozen != self._is_frozen:
+            self._is_frozen = is_frozen
+            self.process.send_signal(signal.SIGSTOP if is_frozen else signal.SIGCONT)
+
+    def kill(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+            self.process, self._is_frozen = None, False
+            self._hang_up()
+
+    def stop(self) -> None:
+        """As systemd does."""
+        if self.process:
+            self.freeze(False)
+            self.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(STOPPING_S)
+            self.kill()
+
+    def ask(self, request: Request) -> None:
+        if self._channel:
+            self._channel.send(stamped(request, time.monotonic_ns()))
+
+    def entries(self) -> list[Entry]:
+        """What has passed through the daemon since the last call."""
+        if self.process and not self._channel and time.monotonic_ns() >= self._connect_ns:
+            if self.process.poll():
+                raise RunError(f"the daemon ended by itself:\n{self.log.read_text()}")
+            self._connect_ns = time.monotonic_ns() + CONNECT_EVERY_NS
+            with suppress(RunError):
+                self._channel = Channel(connect(self._socket)[0], Batch | Reply)
+                self._channel.send(Follow())
+        entries = []
+        try:
+            for message in self._channel.receive() if self._channel else ():
+                self.status = message.status or self.status
+                entries += message.entries if isinstance(message, Batch) else []
+        except ConnectionError:
+            self._hang_up()
+        return entries
+
+    def _hang_up(self) -> None:
+        if self._channel:
+            self._channel.close()
+        self._channel = self.status = None

@@ -1,0 +1,110 @@
+"""A whole run on the wall clock. Scoring is heavy, so what happened is spooled to a file and scored afterwards."""
+
+import bisect
+import gc
+import os
+import pickle
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+from msgspec.structs import replace
+
+from hil.droplets import Splash
+from hil.operator import Operator
+from hil.realtime.stand import Stand
+from hil.rig import LANDING_EVERY_NS
+from hil.score.scorer import GroundScore, Scorer
+from hil.simulation import RUN_DOWN_NS
+from hil.world import World
+from weedctl.config.settings import Settings
+from weedctl.daemon.messages import Entry
+from weedctl.events import Arm, Disarm, GroundClassified, Message, Shot, Stretch
+
+PRIORITY = 45  # it plays the hardware, so it goes before the daemon
+
+
+class RealtimeRun:
+    def __init__(self, world: World, settings: Settings, ground_score: GroundScore) -> None:
+        self._world, self._settings = world, settings
+        self._scorer = Scorer(world, settings, ground_score)
+
+    def run(self, progress: Callable[[int], object] = lambda _: None) -> dict[str, Any]:
+        with Stand(self._world, self._settings) as stand, tempfile.TemporaryFile() as spool:
+            stand.start()
+            origin_ns = stand.origin_ns or 0
+
+            def keep(entry: Entry) -> None:
+                if isinstance(entry.message, GroundClassified | Shot | Stretch) and entry.host_ns > origin_ns:
+                    pickle.dump((entry.host_ns - origin_ns, entry.message), spool)
+
+            stand.observers.append(keep)
+            stand.rig.splash_watchers.append(lambda splash: pickle.dump((0, splash), spool))
+            with _promptly():
+                lost = self._drive(stand, progress)
+            exposures_ns = stand.studio.exposures_ns()
+            stand.computer.stop()
+            for waited_ns in range(0, RUN_DOWN_NS + 1, LANDING_EVERY_NS):
+                stand.rig.advance(stand.rig_ns + waited_ns)
+            for rig_ns, happening in _unspooled(spool):
+                if isinstance(happening, Splash):
+                    self._scorer.splash(happening)
+                else:
+                    self._scorer.observe(rig_ns, _on_rig_clock(happening, origin_ns, exposures_ns))
+            return self._scorer.finish() | lost | {"faults": [strike.figures() for strike in stand.rig.faults.strikes]}
+
+    def _drive(self, stand: Stand, progress: Callable[[int], object]) -> dict[str, int]:
+        """Returns the daemon's own counts of what it lost, since it was last started."""
+        computer, operator, wants_to_arm = stand.computer, Operator(stand.rig.faults), False
+        lost = {"frames_lost": 0, "edges_lost": 0}
+        while stand.rig_ns < self._world.end_ns - RUN_DOWN_NS:
+            stand.step()
+            progress(stand.rig_ns)
+            wants_to_arm |= bool(operator(stand.rig_ns))
+            if wants_to_arm and stand.is_ready:
+                wants_to_arm = False
+                computer.ask(Arm(0))
+        computer.ask(Disarm(0))  # which brings out the record of the last shots
+        until_ns = time.monotonic_ns() + 3 * LANDING_EVERY_NS
+        stand.run_until(lambda: time.monotonic_ns() > until_ns)
+        if computer.status:
+            lost = {
+                "frames_lost": computer.status.totals.frames_missed,
+                "edges_lost": computer.status.totals.edges_lost,
+            }
+        return lost
+
+
+def _on_rig_clock(message: Message, origin_ns: int, exposures_ns: list[int]) -> Message:
+    if isinstance(message, Shot) and message.open_ns:
+        return replace(message, open_ns=message.open_ns - origin_ns, close_ns=message.close_ns - origin_ns)
+    if isinstance(message, GroundClassified):
+        # The true moment, so that an error in the daemon's own stamp shows in the placement.
+        stamp_ns = message.sighting.exposed_ns - origin_ns
+        at = bisect.bisect(exposures_ns, stamp_ns)
+        true_ns = min(exposures_ns[max(at - 1, 0) : at + 1], key=lambda exposed_ns: abs(exposed_ns - stamp_ns))
+        return replace(message, sighting=replace(message.sighting, exposed_ns=true_ns))
+    return message
+
+
+def _unspooled(spool: IO[bytes]) -> Iterator[tuple[int, Message | Splash]]:
+    spool.seek(0)
+    with suppress(EOFError):
+        while True:
+            yield pickle.load(spool)
+
+
+@contextmanager
+def _promptly() -> Iterator[None]:
+    policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
+    gc.freeze()
+    with suppress(PermissionError):
+        os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(PRIORITY))
+    try:
+        yield
+    finally:
+        with suppress(PermissionError):
+            os.sched_setscheduler(0, policy, parameters)
+        gc.unfreeze()
