@@ -34,7 +34,7 @@ class Number(click.FloatRange):
 @click.option(
     "--speed", type=Number(0.05, 10), metavar="M_S", help="Cruising speed. Default: 2, or the rig's top speed."
 )
-@click.option("--length", type=Number(1, 100_000), metavar="M", help="Length of row. Default: 50.")
+@click.option("--length", type=Number(1, 100_000), metavar="M", help="Length of row. Default: 50, or 5000 with --cab.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=1, metavar="N", help="Default: 1.")
 @click.option("--method", type=click.Choice(get_args(Method), case_sensitive=False), help="Default: vision.method.")
 @click.option("--field", type=FILE_PATH, metavar="FIELD", help="Drive over this folder of photos.")
@@ -46,6 +46,7 @@ class Number(click.FloatRange):
     "--out", type=FILE_PATH, metavar="DIR", help=f"For pictures. Default: {DEFAULT_OUT}, or none with --json."
 )
 @click.option("--realtime", is_flag=True, help="Run the real daemon against the rig, on the wall clock.")
+@click.option("--cab", type=click.IntRange(0, 65535), metavar="PORT", help="Serve the cab page, paced to the clock.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 @settings_options
 def command(
@@ -61,6 +62,7 @@ def command(
     truths: tuple[str, ...],
     out: Path | None,
     realtime: bool,
+    cab: int | None,
     as_json: bool,
     config: Path | None,
     overrides: tuple[str, ...],
@@ -85,6 +87,8 @@ def command(
 
     if field and length:
         raise InputError("--length does not go with --field: the photos give the length.")
+    if cab is not None and (realtime or as_json or out):
+        raise InputError("--cab scores nothing, so it goes with none of --realtime, --json and --out.")
     name = name or ("overcast" if field else "clouds")
     scenario = SCENARIOS[name]
     changes = {key: value for key, value in (("slip_pct", slip), ("bounce_mm", bounce)) if value is not None}
@@ -101,7 +105,12 @@ def command(
     if field:
         world = photo_world(scenario, truth, speed, field, seed, schedule)
     else:
-        world = drawn_world(scenario, truth, speed, length or 50, seed, schedule)
+        world = drawn_world(scenario, truth, speed, length or (50 if cab is None else 5000), seed, schedule)
+    if cab is not None:
+        from hil.cab import serve_cab
+
+        serve_cab(world, settings, cab, click.echo)
+        return
     outputs = Outputs(world, out or (None if as_json else DEFAULT_OUT))
 
     with showing_progress(world) as progress:

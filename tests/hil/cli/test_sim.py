@@ -81,6 +81,7 @@ def test_photos_get_spray_on_their_weeds(tmp_path):
         (["--field", "nowhere"], "not a folder"),
         (["--field", "nowhere", "--length", "5"], "photos give the length"),
         (["--out", __file__], "is a file"),
+        (["--cab", "0", "--json"], "scores nothing"),
     ],
 )
 def test_bad_input_gets_one_message(arguments, words):
