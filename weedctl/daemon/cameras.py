@@ -8,14 +8,14 @@ from weedctl.daemon.ring import Stored, new_ring
 from weedctl.devices.camera_plan import CameraPlan
 from weedctl.events import DeviceState, Exposure, Trigger
 
-ROW_PREVIEW_NS = 900_000_000
+GLANCE_EVERY_NS = 900_000_000  # with no other need for a picture, one still shows that the camera is there
 
 
 class CameraLink:
     def __init__(self, plan: CameraPlan) -> None:
         self.plan = plan
         self.ring = new_ring(plan.shape)
-        self.child = Child("camera_process", FromCamera, [self.ring])
+        self.child = Child("camera_process", FromCamera, [self.ring], plan.camera)
         self.latest: Stored | None = None
         self._state: Literal["away", "open", "tried", "in use"] = "away"
         self._problem: str | None = "is starting"
@@ -24,10 +24,11 @@ class CameraLink:
         self._exposure: Exposure | None = None
         self._fired_ns = 0
 
-    def wants(self, trigger: Trigger, host_ns: int) -> bool:
+    def wants(self, trigger: Trigger, host_ns: int, is_resting: bool) -> bool:
         """Until a first frame ties the camera's count to ours, only one trigger may be under way."""
-        is_needed = self.plan.camera == "crop" or not trigger.metering or host_ns - self._fired_ns > ROW_PREVIEW_NS
-        return is_needed and self._state in ("open", "in use")
+        is_needed = not trigger.metering or (self.plan.camera == "crop" and not is_resting)
+        is_due = host_ns - self._fired_ns > GLANCE_EVERY_NS
+        return (is_needed or is_due) and self._state in ("open", "in use")
 
     def fire(self, trigger: Trigger, edge_ns: int | None, host_ns: int) -> None:
         self.child.send(Fire(trigger, edge_ns))

@@ -23,11 +23,13 @@ class Child:
     It ends by itself when its channel closes, whether by `hang_up` or by the daemon's death.
     """
 
-    def __init__(self, module: str, kind: Any, shared: Iterable[int] = ()) -> None:
+    def __init__(self, module: str, kind: Any, shared: Iterable[int] = (), label: str = "") -> None:
+        """`label` ends its command line, for whoever reads `ps`."""
         self.channel: Channel | None = None
         self.environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
         self.exit_status: int | None = None
         self._module, self._kind, self._shared = module, kind, tuple(shared)
+        self._label = label
         self._process: subprocess.Popen[bytes] | None = None
         self._started_ns = self._ended_ns = self._delay_ns = 0
 
@@ -51,7 +53,7 @@ class Child:
             self.channel = Channel(ours, self._kind)
             with theirs:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", f"weedctl.daemon.{self._module}", str(theirs.fileno())],
+                    [sys.executable, "-P", "-m", f"weedctl.daemon.{self._module}", str(theirs.fileno()), self._label],
                     stdin=subprocess.DEVNULL,
                     pass_fds=(theirs.fileno(), *self._shared),
                     env=self.environment,

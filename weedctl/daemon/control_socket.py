@@ -44,6 +44,10 @@ class ControlSocket:
     def followers(self) -> list[Channel]:
         return [connection.channel for connection in self._connections if connection.follows]
 
+    @property
+    def has_callers(self) -> bool:
+        return any(not connection.follows for connection in self._connections)
+
     def serve(self) -> None:
         if self._arrivals.poll(0):
             with suppress(OSError):

@@ -13,7 +13,7 @@ from weedctl.daemon.cameras import CameraLink
 from weedctl.daemon.child import Child
 from weedctl.daemon.control_socket import ControlSocket
 from weedctl.daemon.journal import Journal
-from weedctl.daemon.messages import Perceived, SideSetup
+from weedctl.daemon.messages import FromSide, Perceived, SideSetup, Watching
 from weedctl.daemon.perceiver import Perceiver
 from weedctl.devices.board_port import BoardPort
 from weedctl.devices.camera_plan import camera_plans
@@ -24,6 +24,7 @@ from weedctl.side import SHOW_EVERY_NS, Note, Problem, Problems, Request, stampe
 from weedctl.status import Status
 
 BATCH_EVERY_NS = 50_000_000
+RESTS_AFTER_NS = 2_000_000_000
 STALE_NS = 500_000_000
 PERISHABLE = (events.Arm, events.StartService, events.ServiceAlive, events.Fix)
 SIDE_REQUESTS_A_TICK = 16
@@ -33,27 +34,30 @@ SIDE_STOPPED = "Recording and the cab page stopped, and are being started again.
 
 class Hub:
     def __init__(self, settings: Settings, listener: socket.socket) -> None:
-        plans, driver = camera_plans(settings), find_driver(settings.gpio.driver)
         self._settings_json = settings.model_dump_json()
         self._controller = Controller(settings)
         self._board = BoardPort(settings.board.port, settings.nozzles.count)
-        self._pins = Pins(settings.gpio, driver)
-        self._cameras = {plan.camera: CameraLink(plan) for plan in plans}
+        self._pins = Pins(settings.gpio, find_driver(settings.gpio.driver))
+        self._cameras = {plan.camera: CameraLink(plan) for plan in camera_plans(settings)}
         self._rings = {name: camera.ring for name, camera in self._cameras.items()}
         self._perceiver = Perceiver(settings, self._rings)
-        self._side = Child("side_process", Request, self._rings.values())
+        self._side = Child("side_process", FromSide, self._rings.values())
         self._control = ControlSocket(listener, self._cameras, self._obey, self.status)
         self._journal = Journal()
         self._notes: dict[str, Note] = {}
         self._seen: list[events.Sighting | events.LightReading] = []
-        self._batch_ns = self._show_ns = 0
+        self._batch_ns = self._show_ns = self._stirred_ns = 0
         self.problems = Problems()
         self.shown = self.status()
-        """The status, at most a twentieth of a second old."""
+        """The status, as of the last tenth of a second."""
 
     @property
     def is_ready(self) -> bool:
         return self._perceiver.problem is None
+
+    def is_resting(self, host_ns: int) -> bool:
+        """The wheel has stood for a while, nobody is asking for anything, and so no valve can open."""
+        return host_ns - self._stirred_ns > RESTS_AFTER_NS
 
     def status(self) -> Status:
         return self.problems.added_to(self._controller.status())
@@ -110,6 +114,8 @@ class Hub:
 
     def _deliver(self, event: ControllerEvent) -> list[ControllerCommand]:
         self._journal.add("control", event.host_ns, event)
+        if isinstance(event, events.EncoderEdges | events.StartService):
+            self._stirred_ns = event.host_ns
         commands = self._controller.handle(event)
         for command in commands:
             self._journal.add("control", event.host_ns, command)
@@ -123,7 +129,9 @@ class Hub:
         return commands
 
     def _fire(self, trigger: events.Trigger, host_ns: int) -> None:
-        cameras = [camera for camera in self._cameras.values() if camera.wants(trigger, host_ns)]
+        cameras = [
+            camera for camera in self._cameras.values() if camera.wants(trigger, host_ns, self.is_resting(host_ns))
+        ]
         edge_ns = self._pins.trigger([camera.plan.camera for camera in cameras if camera.plan.trigger_input])
         for camera in cameras:
             if not camera.plan.trigger_input:
@@ -170,7 +178,10 @@ class Hub:
         if requests is None:
             self.problems.take(Problem("side", SIDE_STOPPED))
         for request in requests or ():
-            self._obey(request)
+            if isinstance(request, Watching):
+                self._stirred_ns = time.monotonic_ns()
+            else:
+                self._obey(request)
 
     def _keep_up(self, host_ns: int) -> None:
         self._batch_ns = host_ns + BATCH_EVERY_NS
@@ -182,10 +193,13 @@ class Hub:
             self._side.start(SideSetup(self._settings_json, self._rings, list(self._notes.values())))
         self.shown = self.status()
         self._pins.show(self.shown, host_ns)
+        # The board's handshake needs prompt replies.
+        if self.shown.state == "service" or "board" in self.shown.problems or self._control.has_callers:
+            self._stirred_ns = host_ns
         if host_ns >= self._show_ns:
             self._show_ns = host_ns + SHOW_EVERY_NS
             self._send_journal(host_ns, self.shown)
-        elif self.shown.speed_m_s or self.shown.state == "service":
+        elif not self.is_resting(host_ns):
             self._send_journal(host_ns, None)
 
     def _send_journal(self, host_ns: int, status: Status | None) -> None:

@@ -6,7 +6,7 @@ from weedctl import events
 from weedctl.daemon.ring import Stored
 from weedctl.devices.camera_plan import CameraPlan
 from weedctl.events import Camera, Message
-from weedctl.side import Note, PerceptionStarted, Stream
+from weedctl.side import Note, PerceptionStarted, Request, Stream
 from weedctl.status import Status
 
 
@@ -72,7 +72,12 @@ class Batch(Message, frozen=True):
     status: Status | None
 
 
+class Watching(Message, frozen=True):
+    """Somebody looks at the pictures, so they should keep coming at the full rate."""
+
+
 ToSide = SideSetup | Batch
+FromSide = Request | Watching
 
 
 class CheckSetup(Message, frozen=True):

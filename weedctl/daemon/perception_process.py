@@ -10,6 +10,7 @@ from weedctl.daemon.messages import Perceived, Percept, PerceptionSetup, ToPerce
 from weedctl.daemon.parent import Parent, die_with_parent
 from weedctl.daemon.ring import Ring, Stored
 from weedctl.side import PerceptionStarted
+from weedctl.species.loading import build_perception
 
 STUCK_AFTER_S = 20
 
@@ -36,9 +37,7 @@ def main() -> None:
         for path in Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nb[ic]"):
             path.unlink()
 
-    from weedctl.vision.perception import Perception
-
-    perception = Perception(Settings.model_validate_json(setup.settings_json))
+    perception = build_perception(Settings.model_validate_json(setup.settings_json))
     perception.warm()
     rings = {camera: Ring(descriptor) for camera, descriptor in setup.rings.items()}
     gc.freeze()  # or each full collection would walk all of numba

@@ -8,15 +8,16 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from weedctl.config.load import load_settings
 from weedctl.config.settings import Settings
 from weedctl.daemon.hub import Hub
 from weedctl.daemon.listener import listening
+from weedctl.daemon.preflight import runnable_settings
 from weedctl.daemon.reload import Reload
 from weedctl.daemon.systemd import Systemd
 from weedctl.side import Problem
 
 PRIORITY = 40  # under the kernel's GPIO and USB threads, at 50
+RESTING_TICK_NS = 35_000_000  # well inside the silence that the board allows, and a press of the arm button
 YOUNG_OBJECTS = 700
 FULL_COLLECTION_EVERY_NS = 60_000_000_000
 
@@ -29,7 +30,7 @@ class Daemon:
         self._reload = Reload(config, overrides)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._take_signal)
-        self._settings = load_settings(config, overrides)
+        self._settings = runnable_settings(config, overrides)
         self._collected_ns = time.monotonic_ns()
 
     def run(self) -> None:
@@ -65,7 +66,8 @@ class Daemon:
             hub.problems.take(Problem("config", self._reload.problem))
             self._collect(host_ns, hub.shown.state in ("spraying", "service"))
             # Ticks that were missed are not made up, and the children always get their turn.
-            due_ns = max(due_ns + tick_ns, time.monotonic_ns() + tick_ns // 10)
+            due_ns += RESTING_TICK_NS if hub.is_resting(host_ns) else tick_ns
+            due_ns = max(due_ns, time.monotonic_ns() + tick_ns // 10)
             hub.pass_frames(due_ns)
         return None
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from weedctl.config.settings import Settings
 from weedctl.daemon.journal import Gaps
-from weedctl.daemon.messages import Batch, SideSetup, ToSide
+from weedctl.daemon.messages import Batch, SideSetup, ToSide, Watching
 from weedctl.daemon.parent import Parent
 from weedctl.daemon.parts import open_parts
 from weedctl.daemon.ring import Ring, Stored
@@ -17,11 +17,14 @@ STUCK_AFTER_S = 30
 NICENESS = 5  # behind the pixels that the valves wait for
 
 
-def tell(parts: list[Part], batch: Batch, gaps: Gaps, rings: dict[Camera, Ring]) -> None:
+def tell(parts: list[Part], batch: Batch, gaps: Gaps, rings: dict[Camera, Ring]) -> bool:
+    """Returns whether any pixels were wanted."""
+    is_watched = False
     for entry in batch.entries:
         message: Message = entry.message
         if isinstance(message, Stored):
             is_wanted = sum(part.wants_pixels(message.frame) for part in parts)
+            is_watched |= bool(is_wanted)
             message = (rings[message.frame.camera].load(message) if is_wanted else None) or message.frame
         missed = gaps.before(entry)
         for part in parts:
@@ -31,6 +34,7 @@ def tell(parts: list[Part], batch: Batch, gaps: Gaps, rings: dict[Camera, Ring])
     if batch.status:
         for part in parts:
             part.show(batch.host_ns, batch.status)
+    return is_watched
 
 
 def main() -> None:
@@ -49,7 +53,8 @@ def main() -> None:
         gaps = Gaps()
         while True:
             for batch in parent.receive(None):
-                tell(parts, batch, gaps, rings)
+                if tell(parts, batch, gaps, rings):
+                    parent.send(Watching())
 
 
 if __name__ == "__main__":

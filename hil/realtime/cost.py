@@ -1,0 +1,71 @@
+"""What the daemon costs its computer: `python -m hil.realtime.cost`."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from hil.realtime.stand import Stand
+from hil.scenarios import SCENARIOS, Driver, Route, cruise
+from hil.world import drawn_world
+from weedctl.config.settings import Settings
+from weedctl.events import Arm
+
+SETTLE_S = 4
+MEASURE_S = 15
+
+
+class Use(NamedTuple):
+    cpu_ns: int
+    pss_mb: float
+
+
+def family(pid: int) -> dict[str, int]:
+    """The daemon's processes, by job."""
+    pids = {"timing": pid}
+    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        words = Path(f"/proc/{child}/cmdline").read_text().split("\0")
+        job = next((word.rpartition(".")[2].removesuffix("_process") for word in words if "_process" in word), "")
+        pids[f"{words[-2]} camera" if job == "camera" else job] = int(child)
+    return pids
+
+
+def _use(pid: int) -> Use:
+    cpu_ns = sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    return Use(cpu_ns, next(int(line.split()[1]) for line in lines if line.startswith("Pss:")) * 1024 / 1e6)
+
+
+def _measure(stand: Stand, title: str, from_s: float) -> None:
+    assert stand.computer.process
+    stand.run_until(lambda: stand.rig_ns > from_s * 1e9)
+    pids = family(stand.computer.process.pid)
+    before = {job: _use(pid) for job, pid in pids.items()}
+    stand.run_until(lambda: stand.rig_ns > (from_s + MEASURE_S) * 1e9)
+    after = {job: _use(pid) for job, pid in pids.items()}
+    rows = {job: ((use.cpu_ns - before[job].cpu_ns) / MEASURE_S / 1e7, use.pss_mb) for job, use in after.items()}
+    rows["all"] = sum(row[0] for row in rows.values()), sum(row[1] for row in rows.values())
+    print(title)
+    for job, (core_pct, pss_mb) in rows.items():
+        print(f"  {job:12} {core_pct:5.2f}% of a core {pss_mb:4.0f} MB PSS")
+
+
+def _rest_then_cruise(driver: Driver, length_mm: float) -> Route:
+    driver.motion.hold(SETTLE_S + MEASURE_S)
+    return cruise(driver, length_mm)
+
+
+def main() -> None:
+    settings = Settings()
+    world = drawn_world(replace(SCENARIOS["clouds"], drive=_rest_then_cruise), settings, 2.0, 50, seed=1)
+    with Stand(world, settings) as stand:
+        started_s = time.monotonic()
+        stand.start()
+        print(f"Ready in {time.monotonic() - started_s:.1f} s")
+        stand.computer.ask(Arm(0))
+        _measure(stand, "At rest", SETTLE_S)
+        _measure(stand, "At 2 m/s", 2 * SETTLE_S + MEASURE_S + 1)
+
+
+if __name__ == "__main__":
+    main()
