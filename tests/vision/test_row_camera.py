@@ -101,3 +101,8 @@ def test_noise_and_blank_pictures_give_no_answer():
         for grain in (1, 2, 4, 8, 16, 32) * 4
     ]
     assert not any(finder.find(photo, "sRGB") for photo in blank + noise)
+
+
+def test_a_pink_cast_does_not_hide_the_row():
+    photo = develop_bayer(pictures(Settings(), FIELDS["beet"])[0], "BayerRG8", (1.5, 0.7, 1.5))[..., :3]
+    assert error_mm(RowFinder(Settings()).find(photo, "sRGB"), POSES[0]) < 20

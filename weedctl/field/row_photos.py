@@ -16,7 +16,8 @@ from weedctl.events import Row
 from weedctl.field.photos import decode_photo, list_photos
 from weedctl.vision.overlay import FONT
 from weedctl.vision.row_camera import SURE, RowFinder, nearest_row_mm
-from weedctl.vision.row_ground import FURTHEST_MM, to_picture_px
+from weedctl.vision.row_ground import FURTHEST_MM
+from weedctl.vision.row_lens import to_picture_px
 
 AHEAD_MM = 800.0  # of the camera's foot: inside the picture, so that an offset can be checked against it
 

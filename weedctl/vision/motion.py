@@ -76,7 +76,7 @@ def _find_step(
     if (step := _fit(view, near)) is not None:
         # Ground that repeats, such as a tyre's track, fits near the wheel's figure however wrong that is.
         least, most = expected - LONGEST_REPEAT_CELLS, expected + LONGEST_REPEAT_CELLS
-        further = (match_patches(soil, before, patch[None], least, most) for patch in patches)
+        further = (match_patches(soil, before, patch[None], least, most) for patch in patches[::-1])
         shifts_mm = ((match[1] - match[3]) * CELL_MM for found in further for match in found)
         return step if any(abs(shift_mm - step.forward_mm) < SAME_MM for shift_mm in shifts_mm) else None, False
     # On featureless ground, a search that far would find the rig's shadow or the sensor's pattern standing still.

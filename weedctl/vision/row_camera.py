@@ -17,8 +17,9 @@ BLACK = 30  # B + G + R: darker pixels have no colour, and those near it count f
 SOIL_SHARE = 0.3  # of the ground, at least, is taken to be soil
 FAINT = 0.01  # greenness that soil and noise can show
 LEAF = 0.1  # greenness that soil seldom shows
+LEAF_OVER_SOIL = 0.2  # under a pink cast, this much more than the soil's will do
 FEWEST_LEAF_SAMPLES = 20
-EVEN_SCORE = 4.6  # at which rows and chance are equally likely
+EVEN_SCORE = 5.4  # at which rows and chance are equally likely
 SURE = 0.5
 
 
@@ -41,9 +42,11 @@ class RowFinder:
     def best_guess(self, pixels: NDArray[np.uint8], pixel_format: PixelFormat) -> Row:
         """The likeliest row, however unlikely."""
         greenness, seen = _greenness(self._ground.lay(pixels, pixel_format).view("<u4")[..., 0])
-        fit = self._template.fit(_relief(greenness, seen))
+        soil = _soil_greenness(greenness, seen)
+        fit = self._template.fit(_relief(greenness, seen, soil))
         # Grey is greener than brown, so drill marks on bare soil can fit the template as well as plants do.
-        confidence = _confidence(fit) if np.count_nonzero(greenness > LEAF) >= FEWEST_LEAF_SAMPLES else 0.0
+        leaves = np.count_nonzero((greenness > min(LEAF, soil + LEAF_OVER_SOIL)) & (seen > 0))
+        confidence = _confidence(fit) if leaves >= FEWEST_LEAF_SAMPLES else 0.0
         # Rows that seem too far apart were drilled so, or else their leaves are nearer the camera than was thought,
         # which magnifies the offset too. Each cause gets half the blame.
         scale = math.sqrt(fit.spread / math.hypot(1, fit.slope))
@@ -68,11 +71,14 @@ def _confidence(fit: Fit) -> float:
     return 1 / (1 + math.exp(-rows_log_odds)) / (1 + math.exp(-line_log_odds))
 
 
-def _relief(greenness: Map, seen: Map) -> Map:
-    """How much greener each place is than the ground on either side of it."""
+def _soil_greenness(greenness: Map, seen: Map) -> float:
     sample = greenness[::5, ::5][seen[::5, ::5] > 0]
     rank = int(SOIL_SHARE * len(sample))
-    soil = float(np.partition(sample, rank)[rank]) if len(sample) else 0.0
+    return float(np.partition(sample, rank)[rank]) if len(sample) else 0.0
+
+
+def _relief(greenness: Map, seen: Map, soil: float) -> Map:
+    """How much greener each place is than the ground on either side of it."""
     leaf, shown = _slices(greenness, seen, soil)
     shown_nearby = _mean_nearby(shown) + 1e-3
     relief = leaf - shown * _mean_nearby(leaf) / shown_nearby

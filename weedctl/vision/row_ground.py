@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from weedctl.config.cameras import RowCamera
 from weedctl.events import PixelFormat
 from weedctl.vision.colour import RED_SITE, develop_bayer, develop_linear
+from weedctl.vision.row_lens import to_picture_px
 
 BINS_A_ROW = 50  # across one row spacing, so that the search is the same for any crop
 ROWS_ACROSS = 5
@@ -16,23 +17,6 @@ STEP_MM = 12.5  # along travel
 SLICE_STEPS = 4  # a slice of ground is short enough for a slanting row not to blur in it
 FURTHEST_MM = 3000.0  # beyond this, bends and slopes of the field outweigh what more plants would add
 FOCAL_PX = 250  # pictures are reduced to about this, which makes a pixel about as large as a sample
-
-
-def to_picture_px(
-    camera: RowCamera, x_mm: NDArray[np.float64], y_mm: NDArray[np.float64], z_mm: float = 0.0
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The column and row, from the picture's corner, that show a point of the crop frame. NaN behind the camera."""
-    pitch, yaw, roll = map(math.radians, (camera.pitch_deg, camera.yaw_deg, camera.roll_deg))
-    dx_mm, dy_mm, drop_mm = x_mm - camera.right_mm, y_mm - camera.ahead_mm, camera.height_mm - z_mm
-    across = dx_mm * math.cos(yaw) - dy_mm * math.sin(yaw)
-    ahead = dx_mm * math.sin(yaw) + dy_mm * math.cos(yaw)
-    below = drop_mm * math.cos(pitch) - ahead * math.sin(pitch)
-    depth = drop_mm * math.sin(pitch) + ahead * math.cos(pitch)
-    px_per_mm = camera.focal_length_px / np.where(depth > 1, depth, np.nan)
-    return (
-        camera.width_px / 2 + px_per_mm * (across * math.cos(roll) + below * math.sin(roll)),
-        camera.height_px / 2 + px_per_mm * (below * math.cos(roll) - across * math.sin(roll)),
-    )
 
 
 class RowGround:

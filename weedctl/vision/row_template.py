@@ -20,9 +20,9 @@ WIDTHS = (2.5, 5.0, 9.0)  # the Gaussians' σ: for seedlings, rosettes and rows 
 HEADINGS_DEG = np.arange(-12.0, 12.5, 1.0)
 SLOPES = np.tan(np.radians(HEADINGS_DEG))
 # The driver follows the rows, so a steep line needs a little more evidence.
-HEADING_PRIOR = (1 - 0.1 * (HEADINGS_DEG / 10) ** 2).astype(np.float32)
+HEADING_PRIOR = (1 / (1 + 0.2 * (HEADINGS_DEG / 10) ** 2)).astype(np.float32)
 RIVAL_BINS = 0.15 * BINS_A_ROW  # a line further than this from the best is another answer, not the same one
-PLANT_SLICES = 6  # slices closer than this may show the same plant, so they are not separate evidence
+PLANT_SLICES = 4  # slices closer than this may show the same plant, so they are not separate evidence
 NEIGHBOUR_WEIGHT = 0.5  # drills are not exact: the rows at the sides say less about the middle one than it does
 MAX_SPREAD = 0.1
 BINS = BINS_A_ROW * ROWS_ACROSS

@@ -9,6 +9,7 @@ from weedctl.vision.kernel import fast_kernel, kernel
 from weedctl.vision.soil_texture import BLOCK, SoilTexture
 
 Words = NDArray[np.uint64]
+Planes = tuple[Words, Words, NDArray[np.int16]]
 
 ACROSS, ALONG = 2 * BLOCK, 3 * BLOCK  # a patch is long and narrow, to fit between rows
 PATCH_ROWS, PATCH_COLUMNS = 4, 4
@@ -30,14 +31,22 @@ def match_patches(
     soil: SoilTexture, before: SoilTexture, patches: NDArray[np.int64], least: int, most: int
 ) -> NDArray[np.float64]:
     """For each patch found `least` to `most` cells further forward: its column and row now, then those before."""
-    found = []
-    for top, left in patches.tolist():
-        row, column = _search(soil.signs, soil.known, before.signs, before.known, top, left, top - most, top - least)
+    planes, planes_before = (soil.signs, soil.known, soil.grain), (before.signs, before.known, before.grain)
+    return _match(planes, planes_before, patches, least, most)
+
+
+@kernel
+def _match(now: Planes, before: Planes, patches: NDArray[np.int64], least: int, most: int) -> NDArray[np.float64]:
+    found, count = np.empty((len(patches), 4)), 0
+    for index in range(len(patches)):
+        top, left = patches[index, 0], patches[index, 1]
+        row, column = _search(now[0], now[1], before[0], before[1], top, left, top - most, top - least)
         if row >= 0:
-            match = _refine(soil.grain, before.grain, 2 * top, 2 * left, 2 * row, 2 * column)
-            if not math.isnan(match[3]):
-                found.append(match)
-    return np.array(found).reshape(-1, 4)
+            match = _refine(now[2], before[2], 2 * top, 2 * left, 2 * row, 2 * column)
+            for part in range(4):
+                found[count, part] = match[part]
+            count += not math.isnan(match[3])
+    return found[:count]
 
 
 @kernel
