@@ -33,6 +33,7 @@ class _Header(msgspec.Struct):
 class _Species(msgspec.Struct, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1, max_length=LONGEST_NAME)]
     photos: Annotated[int, Meta(ge=1, le=10**9)]
+    small_px: Annotated[int, Meta(ge=0, le=10**9)]
     vectors: Annotated[int, Meta(ge=1, le=MOST_VECTORS)]
     reach: Annotated[float, Meta(ge=1e-6, le=LARGEST_NUMBER)]
 
@@ -78,7 +79,7 @@ def save_model(model: SpeciesModel, path: Path) -> None:
     if len(machine.vectors) > MOST_VECTORS:
         raise InputError(f"The model needs more than {MOST_VECTORS} support vectors. Train it on fewer photos.")
     arrays = model.scaling.means, model.scaling.spreads, machine.intercepts, machine.weights, machine.vectors
-    species = zip(model.species, model.photos, machine.counts, model.reaches.tolist(), strict=True)
+    species = zip(model.species, model.photos, model.small_px, machine.counts, model.reaches.tolist(), strict=True)
     stored = _Model(
         model.mm_per_px,
         recipe.features,
@@ -152,6 +153,7 @@ def _unpack(stored: _Model) -> SpeciesModel:
     return SpeciesModel(
         names,
         tuple(species.photos for species in stored.species),
+        tuple(species.small_px for species in stored.species),
         stored.mm_per_px,
         stored.knows_background,
         Recipe(stored.features, stored.thickness_px, stored.k),

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from weedctl.config.species import BACKGROUND
 from weedctl.errors import InputError
 from weedctl.species.folders import Labelled, PhotoError, read_plant
 from weedctl.vision.species.features import measure
 from weedctl.vision.species.model import Floats, Recipe
+from weedctl.vision.species.segment import plant_mask
 
 FEWEST_PHOTOS = 5  # one for each fold
 
@@ -18,16 +21,18 @@ FEWEST_PHOTOS = 5  # one for each fold
 class Sample:
     species: str
     measures: Floats | None  # None if the photo shows no plant
+    leaf_px: int
 
 
 def measure_photos(photos: Iterable[Labelled], recipe: Recipe, warn: Callable[[str], None]) -> list[Sample]:
     samples = []
     for photo in photos:
         try:
-            samples.append(Sample(photo.species, measure(read_plant(photo.path), recipe)))
+            picture = read_plant(photo.path)
         except PhotoError as error:
             warn(f"{photo.path} {error}. It is left out.")
             continue
+        samples.append(Sample(photo.species, measure(picture, recipe), int(np.count_nonzero(plant_mask(picture)))))
         if samples[-1].measures is None and photo.species != BACKGROUND:
             warn(f"{photo.path} shows no green plant.")
     return samples

@@ -72,9 +72,11 @@ def fit(
     machine = _machine(vectors, labels, kernel, gamma, best.cost)
     step()
     usual = [np.quantile(nearest[labels[searched] == label], REACH_QUANTILE) for label in range(len(names))]
+    leaf_px = np.array([sample.leaf_px for sample in usable])
     return SpeciesModel(
         tuple(names.tolist()),
         tuple(np.bincount(labels).tolist()),
+        tuple(int(np.quantile(leaf_px[labels == label], 0.1)) for label in range(len(names))),
         mm_per_px,
         any(sample.species == BACKGROUND for sample in samples),
         best.recipe,

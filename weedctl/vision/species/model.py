@@ -97,6 +97,7 @@ class Opinion(NamedTuple):
 class SpeciesModel:
     species: tuple[str, ...]
     photos: tuple[int, ...]  # how many of each it was trained on
+    small_px: tuple[int, ...]  # the leaf area that a tenth of each fell short of
     mm_per_px: float | None  # of those photos, where known
     knows_background: bool  # it is in `species` only if some of its photos showed green
     recipe: Recipe
