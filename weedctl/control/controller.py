@@ -28,7 +28,8 @@ HEARD_WITHIN_NS = 80_000_000  # states held up on the cable are missing from a r
 
 
 class Controller:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, triggers: Triggers | None = None) -> None:
+        """Replay gives its own `triggers`, so that recorded frames stay awaited under other settings."""
         self._settings = settings
         self._odometer = Odometer(settings.wheel.edge_mm, settings.speed.min_m_s)
         self._tracker = Tracker(settings.wheel)
@@ -36,7 +37,7 @@ class Controller:
         self._scheduler = Scheduler(settings, self._queue)
         self._travel = Travel(settings, self._queue.dosing.top_speed_mm_ms)
         self._safety = Safety(settings)
-        self._triggers = Triggers(settings)
+        self._triggers = triggers or Triggers(settings)
         self._ledger = Ledger(settings.nozzles)
         self._locator = Locator(settings, self._odometer)
         self._fence: Fence | None = None
