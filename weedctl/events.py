@@ -138,7 +138,7 @@ PerceptionCommand = Sighting | Exposure | LightReading
 
 
 class Tick(Message, frozen=True):
-    """Time has passed. Drivers deliver one every `timing.tick_ms`, after the other events that are due."""
+    """Time has passed. It comes every `timing.tick_ms`, less often at rest, after the other events that are due."""
 
     host_ns: int
 

@@ -83,7 +83,8 @@ class Controller:
                 safety.set(Reason.LIFTED, event.lifted)
                 self._wheel_dead = False
             case events.DeviceState():
-                self._note(event.device, event.problem)
+                named = event.device == "encoder" and event.problem
+                self._note(event.device, f"Encoder: {named.rstrip('.')}." if named else event.problem)
                 safety.set(Reason.NO_ENCODER, "encoder" in self._problems)
             case events.BoardLinked():
                 self._note("board", None)
@@ -92,7 +93,7 @@ class Controller:
                 if event.was_reset:
                     safety.disarm(Reason.BOARD_RESET)
             case events.BoardLost():
-                self._note("board", event.problem)
+                self._note("board", f"Valve board: {event.problem.rstrip('.')}.")
                 safety.set(Reason.NO_BOARD, True)
                 commands += self._scheduler.abandon(self._confirmed_ns, Reason.NO_BOARD)
             case events.Fix():
