@@ -26,6 +26,7 @@ from weedctl.events import (
     PerceptionEvent,
     Shot,
     Sighting,
+    Stretch,
     Tick,
     Trigger,
 )
@@ -44,12 +45,12 @@ Source = Callable[[int], Iterable[ControllerEvent | PerceptionEvent]]
 
 
 class Host:
-    """`host_ns` is the rig's clock. `mourners` are given the shots that were under way when the daemon died."""
+    """`host_ns` is the rig's clock. `mourners` are given the records that were still open when the daemon died."""
 
     def __init__(self, settings: Settings, rig: Rig) -> None:
         self.observers: list[Observer] = []
         self.sources: list[Source] = []
-        self.mourners: list[Callable[[Shot], None]] = []
+        self.mourners: list[Callable[[Shot | Stretch], None]] = []
         self.host_ns = 0
         self._settings, self._rig = settings, rig
         self._random = random.Random(rig.world.seed)
@@ -93,13 +94,14 @@ class Host:
             self._rig.cable.write(self._link.outgoing(), tick_ns)
 
     def kill(self) -> None:
-        """No more bytes leave. The dead controller is asked only what ground it had meant to wet."""
+        """No more bytes leave. The dead controller is asked only for the records that it had open."""
         if self._alive:
             self._alive = False
-            for command in self.controller.handle(Disarm(self.host_ns)):
-                if isinstance(command, Shot):
-                    for mourner in self.mourners:
-                        mourner(command)
+            records: list[Shot | Stretch] = []
+            records += (shot for shot in self.controller.handle(Disarm(self.host_ns)) if isinstance(shot, Shot))
+            records += (last for last in self.controller.handle(Tick(self.host_ns)) if isinstance(last, Stretch))
+            for record, mourner in itertools.product(records, self.mourners):
+                mourner(record)
 
     def deliver(self, event: ControllerEvent | PerceptionEvent) -> None:
         if isinstance(event, PerceptionEvent):

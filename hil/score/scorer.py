@@ -34,25 +34,27 @@ class Scorer:
         self._scale = world.truth.crop_camera.soil_mm_per_px / settings.crop_camera.soil_mm_per_px
         self._trail = Trail(world.truth.nozzles)
         self._poses: dict[int, Pose] = {}
+        self._rig_ns = 0
         self._settled_mm = -math.inf
         self._untreated_mm: Counter[str] = Counter()
         self._advance_error_mm = Spread()
 
     def observe(self, rig_ns: int, message: Message) -> None:
+        self._rig_ns = rig_ns
         match message:
             case GroundClassified():
                 self._sight(message.sighting)
             case Shot():
                 self._shot(message, counted=True)
-            case Stretch(untreated=reason) if reason:
-                # A stretch is told as the bar leaves it. What lay in the run-up is no part of the row.
-                bar_mm = self._world.vehicle.pose(rig_ns).y_mm - self._world.truth.nozzles.behind_camera_mm
-                if bar_mm > 0:
-                    self._untreated_mm[reason.value] += round(min(message.end_mm - message.start_mm, bar_mm))
+            case Stretch():
+                self._stretch(message)
 
-    def unfinished(self, shot: Shot) -> None:
-        """A shot that was under way when the daemon ended, so that no record of it was made."""
-        self._shot(shot, counted=False)
+    def unfinished(self, record: Shot | Stretch) -> None:
+        """What was under way when the daemon ended. Such a shot marks its ground as planned, and is not counted."""
+        if isinstance(record, Shot):
+            self._shot(record, counted=False)
+        else:
+            self._stretch(record)
 
     def splash(self, splash: Splash) -> None:
         self._trail.splashes.append(splash)
@@ -71,6 +73,14 @@ class Scorer:
         pose = self._poses[shot.trigger_id]
         scale = self._scale * (1 + pose.lift_mm / self._world.truth.crop_camera.height_mm)
         self.shots.add_shot(shot, pose, scale, counted)
+
+    def _stretch(self, stretch: Stretch) -> None:
+        """It is told as the bar leaves it. Only what lies in the scored rows counts."""
+        end_mm = self._world.vehicle.pose(self._rig_ns).y_mm - self._world.truth.nozzles.behind_camera_mm
+        start_mm = end_mm - (stretch.end_mm - stretch.start_mm)
+        for first_mm, last_mm in self._world.route.rows_mm:
+            if stretch.untreated and (dry_mm := min(end_mm, last_mm) - max(start_mm, first_mm)) > 0:
+                self._untreated_mm[stretch.untreated.value] += round(dry_mm)
 
     def _sight(self, sighting: Sighting) -> None:
         pose = self._poses[sighting.trigger_id] = self._world.vehicle.pose(sighting.exposed_ns)
