@@ -1,6 +1,7 @@
 """The `weedctl` program. Command modules import their heavy parts only when run, so that it answers quickly."""
 
 import importlib
+import os
 import pkgutil
 import sys
 from importlib.metadata import entry_points
@@ -48,3 +49,5 @@ class Commands(click.Group):
 @click.version_option(package_name="weedctl")
 def main() -> None:
     """Spot spraying that learns crop from weed as it drives."""
+    # Our matrices are small: a pool of BLAS threads only costs time to start, and cores that the rig needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
