@@ -151,3 +151,13 @@ def test_metering_frames_keep_clear_of_ground_frames(speed_m_s):
     assert ground_mm[-1] - ground_mm[0] == pytest.approx(500 * (len(ground_mm) - 1), abs=25)
     assert len(triggers) >= 2 * len(ground_mm) - 1
     assert all((b.odo_mm - a.odo_mm) / speed_m_s >= 35 for a, b in itertools.pairwise(triggers[1:]))
+
+
+@pytest.mark.parametrize(("speed_m_s", "silent_s"), [(4, 0.01), (2, 0.02), (0.6, 0.02), (0.15, 0.15), (0.15, 1.5)])
+def test_edges_that_go_missing_for_a_moment_move_no_drop_onto_the_crop(speed_m_s, silent_s):
+    bench = Bench(Ground.scattered(2, 800, 3500)).cruise(speed_m_s, 1800)
+    bench.wheel_turns = False
+    bench.drive(silent_s, speed_m_s).wheel_turns = True
+    bench.cruise(speed_m_s, 4200)
+    assert bench.distances_mm(Cell.CROP, Cell.DOUBT).min() >= 10
+    assert wet_mm(bench, 2700, 3400) > 0

@@ -58,9 +58,10 @@ class Controller:
             case events.Tick():
                 self._roll(event.host_ns)
             case events.EncoderEdges():
-                self._odometer.add(event)
                 self._ledger.totals.edges_lost += event.lost
-                return commands
+                if self._odometer.add(event):
+                    return commands
+                self._wheel_dead = True
             case events.BoardReport():
                 safety.pressure(event.host_ns, event.pressure_ok)
                 self._confirmed_ns = event.host_ns - HEARD_WITHIN_NS

@@ -1,6 +1,7 @@
 """Encoder edges to position: where the wheel was, and where it is about to be."""
 
 import math
+import operator
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from weedctl.events import EncoderEdges
 HISTORY = 1024  # batches: some seconds, more than any frame worth having is late by
 FIT_MS = 90  # long enough to quiet uneven edges, short enough to follow the brakes
 DELIVERY_MS = 15  # edges may be this old before they are handed over
+SKIP_MM = 4.0  # a real stop ends this near to where the brakes were taking it
+STAMP_ERROR_MS = 1.0  # edges timed in a callback may be this late
 HARDEST_STOP_MM_MS2 = 0.02  # 2 g: a vehicle cannot, but a blocked wheel or a cut wire can
 
 
@@ -42,15 +45,21 @@ class Motion:
 class Odometer:
     def __init__(self, edge_mm: float, slowest_mm_ms: float) -> None:
         self._edge_mm = edge_mm
+        self._slowest_mm_ms = slowest_mm_ms
         self._silence_ms = DELIVERY_MS + 1.5 * edge_mm / slowest_mm_ms
         self._count = 0
         self._edges_ns: list[int] = []
         self._odos_mm: list[float] = []
         self._fit = Motion(0, 0.0)
 
-    def add(self, edges: EncoderEdges) -> None:
+    def add(self, edges: EncoderEdges) -> bool:
+        """False if edges have gone missing, so that positions before these cannot be set against those after."""
         if not edges.steps:
-            return
+            return True
+        whole = not self._skipped(edges)
+        if not whole:
+            self._edges_ns.clear()
+            self._odos_mm.clear()
         self._count += sum(edges.steps)
         # An edge lies between two counts, in the same place whichever way it is crossed, so rocking on it is no motion.
         odo_mm = (self._count + (edges.steps[-1] < 0)) * self._edge_mm
@@ -60,6 +69,7 @@ class Odometer:
         if len(self._edges_ns) > 2 * HISTORY:
             del self._edges_ns[:HISTORY], self._odos_mm[:HISTORY]
         self._fit = self._fit_parabola()
+        return whole
 
     def motion(self, host_ns: int) -> Motion:
         fit = self._fit
@@ -83,6 +93,17 @@ class Odometer:
             self._odos_mm[after - 1 : after + 1],
         )
         return start_mm + (end_mm - start_mm) * (host_ns - start_ns) / (end_ns - start_ns)
+
+    def _skipped(self, edges: EncoderEdges) -> bool:
+        """Whether the wheel, going on as it was, would have rolled well past the edge after the longest silence."""
+        fit = self._fit
+        if abs(fit.speed_mm_ms) < self._slowest_mm_ms / 2:
+            return False
+        gaps_ns = list(map(operator.sub, edges.edges_ns, (fit.host_ns, *edges.edges_ns)))
+        index = gaps_ns.index(max(gaps_ns))
+        rolled_mm = abs(fit.odo_at(edges.edges_ns[index]) - fit.odo_at(edges.edges_ns[index] - gaps_ns[index]))
+        allowed_mm = SKIP_MM + STAMP_ERROR_MS * abs(fit.speed_mm_ms)
+        return rolled_mm > abs(edges.steps[index]) * self._edge_mm + allowed_mm
 
     def _silent(self, host_ns: int) -> bool:
         return (host_ns - self._fit.host_ns) / 1e6 > self._silence_ms
