@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from weedctl.config.species import BACKGROUND
 from weedctl.errors import InputError
@@ -24,6 +25,10 @@ class Sample:
     leaf_px: int
 
 
+def sample_of(picture: NDArray[np.uint8], species: str, recipe: Recipe) -> Sample:
+    return Sample(species, measure(picture, recipe), int(np.count_nonzero(plant_mask(picture))))
+
+
 def measure_photos(photos: Iterable[Labelled], recipe: Recipe, warn: Callable[[str], None]) -> list[Sample]:
     samples = []
     for photo in photos:
@@ -32,7 +37,7 @@ def measure_photos(photos: Iterable[Labelled], recipe: Recipe, warn: Callable[[s
         except PhotoError as error:
             warn(f"{photo.path} {error}. It is left out.")
             continue
-        samples.append(Sample(photo.species, measure(picture, recipe), int(np.count_nonzero(plant_mask(picture)))))
+        samples.append(sample_of(picture, photo.species, recipe))
         if samples[-1].measures is None and photo.species != BACKGROUND:
             warn(f"{photo.path} shows no green plant.")
     return samples

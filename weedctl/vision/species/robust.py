@@ -22,7 +22,7 @@ LEAF_GREEN = 110.0
 SPECK_SHARE = 0.02  # of the largest piece
 RIM_PX = 4
 MARGIN_PX = 2.5
-SAMPLES = 1000
+SAMPLES = 500
 QUANTILES = np.array([0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97])
 FEW_PIXELS = 30  # added to a histogram's total, so that a zone of a few pixels says little
 _TRAITS = 21
@@ -38,7 +38,7 @@ def robust_features(photo: NDArray[np.uint8], mask: NDArray[np.uint8]) -> Floats
     depth = np.asarray(cv2.distanceTransform(leaf, cv2.DIST_L2, 5), np.float32)
     grey, shade = _levelled(plant, leaf)
 
-    zones = np.where(leaf, depth > MARGIN_PX, np.uint8(2))
+    zones = (depth > MARGIN_PX) + 2 * (1 - leaf)
     counts = lbp_histograms(lbp_codes(grey), zones, 2)
     textures = np.sqrt(counts / (counts.sum(axis=1, keepdims=True) + FEW_PIXELS))
 
@@ -49,9 +49,11 @@ def robust_features(photo: NDArray[np.uint8], mask: NDArray[np.uint8]) -> Floats
     shades = [_blurred(shade, sigma) / (_blurred(solid, sigma) + 1e-4) for sigma in (0.7, 1.5)]
     traits = _describe(plant, depth, shade, np.array([_blurred(cover, 2), _blurred(cover, 4), *shades]), sampled)
     inner = traits[_COLOURS, traits[_DEPTH] >= np.sort(traits[_DEPTH])[len(sampled) // 2]]
-    means, spreads = traits.mean(axis=1), traits.std(axis=1) + 1e-3
-    scores = (traits - means[:, None]) / spreads[:, None]
-    correlations = (scores @ scores.T)[_PAIRS] / len(sampled)
+    means = traits.sum(axis=1) / len(sampled)
+    offsets = traits - means[:, None]
+    covariances = offsets @ offsets.T / len(sampled)
+    spreads = np.sqrt(covariances.diagonal()) + 1e-3
+    correlations = (covariances / spreads / spreads[:, None])[_PAIRS]
     sizes = np.log([depth.max(), len(places)])
     parts = textures.ravel(), _quantiles(traits[:5]), _quantiles(inner), sizes, means, np.log(spreads), correlations
     return np.concatenate(parts, dtype=np.float32)
@@ -59,10 +61,8 @@ def robust_features(photo: NDArray[np.uint8], mask: NDArray[np.uint8]) -> Floats
 
 def _resized(photo: NDArray[np.uint8], mask: NDArray[np.uint8]) -> Floats:
     """Blue, green and red times cover, then cover: so soil never mixes into the colour of a leaf's edge."""
-    count, pieces, stats, _ = cv2.connectedComponentsWithStats(mask)
-    if count > 2:
-        kept = stats[:, cv2.CC_STAT_AREA] >= SPECK_SHARE * stats[1:, cv2.CC_STAT_AREA].max()
-        mask = kept.take(np.asarray(pieces, np.intp)) & mask
+    count, pieces = cv2.connectedComponents(mask)
+    mask = _without_specks(np.asarray(pieces, np.int32).ravel(), count).reshape(mask.shape)
     left, top, width, height = cv2.boundingRect(mask)
     box = np.s_[top : top + height, left : left + width]
     moments = cv2.moments(mask[box], binaryImage=True)
@@ -82,6 +82,19 @@ def _blurred(plane: Floats, sigma_px: float) -> Floats:
 
 def _quantiles(rows: Floats) -> Floats:
     return np.sort(rows)[:, (QUANTILES * rows.shape[1]).astype(np.intp)].ravel()
+
+
+@fast_kernel
+def _without_specks(pieces: NDArray[np.int32], count: int) -> NDArray[np.uint8]:
+    areas, largest = np.zeros(count, np.int64), 0
+    for piece in pieces:
+        if piece:
+            areas[piece] += 1
+            largest = max(largest, areas[piece])
+    mask = np.empty(len(pieces), np.uint8)
+    for pixel, piece in enumerate(pieces):
+        mask[pixel] = areas[piece] >= SPECK_SHARE * largest
+    return mask
 
 
 @fast_kernel
