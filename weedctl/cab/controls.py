@@ -1,0 +1,99 @@
+"""The requests that can open or shut a valve. Each is answered once the rig's own status shows what became of it."""
+
+import asyncio
+import math
+import secrets
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+
+from weedctl import events
+from weedctl.cab.http import RefusedError
+from weedctl.events import Message, Routine, ServiceRun
+from weedctl.side import Ask
+from weedctl.status import Status
+
+SILENT_S = 1.0  # with no status for this long, the rig is taken to be gone
+ANSWER_S = 1.0
+HELD_UP_S = 2.0
+LOST = "The rig does not answer."
+
+
+class Controls:
+    """`seen_s` is when this server gave out the view that a page was showing as its button was pressed."""
+
+    def __init__(self, ask: Ask) -> None:
+        self.host_ns = 0
+        self.service_run: ServiceRun | None = None  # how the last routine ended
+        self.offers_dry_run = True
+        self._ask = ask
+        self._shown: tuple[Status, float] | None = None
+        self._disarmed_s = -math.inf
+        self._routine_ticket: str | None = None
+
+    def observe(self, message: Message) -> None:
+        match message:
+            case ServiceRun():
+                self.service_run = message
+            case events.NewField():
+                self.offers_dry_run = True
+            case events.StateChanged(armed=True) if not (self._shown and self._shown[0].armed):
+                self.offers_dry_run = False
+
+    def show(self, host_ns: int, status: Status) -> None:
+        self.host_ns, self._shown = host_ns, (status, time.monotonic())
+
+    def status(self) -> Status:
+        if self._shown is None or time.monotonic() - self._shown[1] > SILENT_S:
+            raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, LOST)
+        return self._shown[0]
+
+    async def arm(self, seen_s: float | None) -> None:
+        self._check_fresh(seen_s)
+        self._ask(events.Arm(0))
+        if not await self._comes_true(lambda status: status.armed):
+            raise RefusedError(HTTPStatus.CONFLICT, f"It did not arm. {self.status().message}")
+
+    async def disarm(self) -> None:
+        self._ask(events.Disarm(0))
+        self._disarmed_s, self._routine_ticket = time.monotonic(), None
+        if not await self._comes_true(lambda status: not status.armed and status.state != "service"):
+            raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, LOST)
+
+    async def set_dry_run(self, on: bool, seen_s: float | None) -> None:
+        """Leaving a dry run disarms, so that only Arm ever starts the spray."""
+        if not on:
+            self._check_fresh(seen_s)
+            self._ask(events.Disarm(0))
+        self._ask(events.SetDryRun(0, on))
+        if not await self._comes_true(lambda status: status.dry_run == on):
+            raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, LOST)
+
+    def start_routine(self, routine: Routine, nozzles: int, seconds: float, seen_s: float | None) -> str:
+        """Returns the ticket with which the asker, and nobody else, keeps it going."""
+        if self._check_fresh(seen_s).state == "service":
+            raise RefusedError(HTTPStatus.CONFLICT, "Another routine is running.")
+        self.service_run, self._routine_ticket = None, secrets.token_hex(8)
+        self._ask(events.StartService(0, routine, nozzles, seconds))
+        return self._routine_ticket
+
+    def keep_routine(self, ticket: str) -> bool:
+        """Returns whether it is still running."""
+        is_running = ticket == self._routine_ticket and self.service_run is None
+        if is_running:
+            self._ask(events.ServiceAlive(0))
+        return is_running
+
+    def _check_fresh(self, seen_s: float | None) -> Status:
+        """Poor Wi-Fi can deliver a press long after it was made, or after the disarm that followed it."""
+        if seen_s is not None and not (seen_s > self._disarmed_s and 0 <= time.monotonic() - seen_s < HELD_UP_S):
+            raise RefusedError(HTTPStatus.CONFLICT, "That press came too late to be safe. Press again.")
+        return self.status()
+
+    async def _comes_true(self, holds: Callable[[Status], bool]) -> bool:
+        asked_s = time.monotonic()
+        while time.monotonic() - asked_s < ANSWER_S:
+            await asyncio.sleep(0.02)
+            if self._shown and self._shown[1] > asked_s and holds(self._shown[0]):
+                return True
+        return False

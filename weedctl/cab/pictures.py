@@ -1,0 +1,171 @@
+"""Chooses the frames that the page shows. Each is drawn once, on a thread of its own, and only if it is asked for."""
+
+import itertools
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from weedctl.config.settings import Settings
+from weedctl.events import Frame, Message, NewField, Row, SetDryRun, Shot, Sighting, Trigger
+from weedctl.reasons import Reason
+from weedctl.status import Status
+
+if TYPE_CHECKING:
+    from weedctl.cab.drawing import Artist
+
+VIEWS = ("crop", "row", "focus")
+EVERY_NS = 400_000_000
+WATCHED_FOR_S = 2.0
+REPORTED_WITHIN_MS = 150  # a shot is told once the board has confirmed it
+ROW_BAND_MM = 160.0  # where the row's width is not known
+PHOTO_REACH_MM = 90.0  # shots this close together share a photo
+MOST_PHOTOS = 24
+MOST_UNDRAWN = 6  # each holds a whole frame
+
+
+class Mark(NamedTuple):
+    """A shot, in the frame of the picture that it is drawn on."""
+
+    x_mm: float
+    start_mm: float
+    end_mm: float
+
+
+@dataclass
+class Picture:
+    serial: int
+    draw: Callable[["Artist"], bytes] | None
+    chosen_s: float = field(default_factory=time.monotonic)
+    jpeg: Future[bytes] | None = None
+
+
+class Pictures:
+    """While the rig moves, a crop frame is held until it has passed the nozzles, so that it shows its shots."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.live: dict[str, Picture] = {}
+        self.photos: tuple[Picture, ...] = ()  # of a dry run's shots in the row, oldest first
+        self.photos_taken = 0
+        self._settings = settings
+        self._serials = itertools.count(time.time_ns() // 1_000_000)  # a restart must not reuse one
+        self._watched_s = dict.fromkeys(VIEWS, -math.inf)
+        self._chosen_ns = dict.fromkeys(VIEWS, -EVERY_NS)
+        every_mm = settings.wheel.trigger_every_mm
+        self._passed_mm = settings.nozzles.behind_camera_mm + 0.6 * every_mm
+        self._held: deque[tuple[Frame, Sighting]] = deque(maxlen=int(self._passed_mm / every_mm) + 5)
+        self._triggers_mm: dict[int, float] = {}
+        self._shots: deque[tuple[Mark, Reason | None]] = deque(maxlen=2000)  # along the odometer
+        self._frame: Frame | None = None
+        self._row: Row | None = None
+        self._dry_run = False
+        self._artist: Artist | None = None
+        self._easel = ThreadPoolExecutor(1, "cab-pictures")
+
+    def watch(self, view: str) -> None:
+        if view in VIEWS:
+            self._watched_s[view] = time.monotonic()
+
+    def wants(self, frame: Frame) -> bool:
+        is_evidence = self._dry_run and frame.camera == "crop" and not frame.trigger.metering
+        return is_evidence or bool(self._views_due(frame))
+
+    def observe(self, message: Message) -> None:
+        match message:
+            case Trigger(metering=False):
+                self._triggers_mm[message.trigger_id] = message.odo_mm
+                if len(self._triggers_mm) > 200:
+                    del self._triggers_mm[next(iter(self._triggers_mm))]
+            case Frame() if message.pixels.size and self.wants(message):
+                self._take(message)
+            case Sighting():
+                self._row = message.row
+                if self._frame and self._frame.trigger.trigger_id == message.trigger_id:
+                    self._held.append((self._frame, message))
+                self._frame = None
+            case Shot(dropped=None | Reason.DRY_RUN) if message.trigger_id in self._triggers_mm:
+                odo_mm = self._triggers_mm[message.trigger_id]
+                mark = Mark(message.x_mm, odo_mm + message.start_mm, odo_mm + message.end_mm)
+                self._shots.append((mark, message.dropped))
+            case SetDryRun(dry_run=True) | NewField():
+                self.photos, self.photos_taken = (), 0
+
+    def show(self, status: Status) -> None:
+        self._dry_run = status.dry_run
+        passed_mm = status.odo_mm - self._passed_mm - abs(status.speed_m_s) * REPORTED_WITHIN_MS
+        while self._held and self._held[0][0].trigger.odo_mm <= passed_mm:
+            self._release(*self._held.popleft())
+
+    def jpeg(self, picture: Picture) -> Future[bytes]:
+        if picture.jpeg is None:
+            picture.jpeg = self._easel.submit(self._draw, picture)
+        return picture.jpeg
+
+    def close(self) -> None:
+        self._easel.shutdown(cancel_futures=True)
+
+    def _views_due(self, frame: Frame) -> list[str]:
+        if frame.trigger.metering and abs(frame.trigger.speed_m_s) >= self._settings.speed.min_m_s:
+            return []
+        return [
+            view
+            for view in (("crop", "focus") if frame.camera == "crop" else ("row",))
+            if time.monotonic() - self._watched_s[view] < WATCHED_FOR_S
+            and frame.exposed_ns - self._chosen_ns[view] >= EVERY_NS
+        ]
+
+    def _take(self, frame: Frame) -> None:
+        views, row = self._views_due(frame), self._row
+        self._chosen_ns.update(dict.fromkeys(views, frame.exposed_ns))
+        if "row" in views:
+            self._publish("row", lambda artist: artist.rows(frame, row))
+        if "focus" in views:
+            self._publish("focus", lambda artist: artist.whole(frame))
+        if frame.camera == "crop" and not frame.trigger.metering:
+            self._frame = frame
+        elif "crop" in views:
+            self._publish("crop", lambda artist: artist.ground(frame, None, []))
+
+    def _release(self, frame: Frame, sighting: Sighting) -> None:
+        odo_mm, every_mm = frame.trigger.odo_mm, self._settings.wheel.trigger_every_mm
+        near = [
+            (Mark(mark.x_mm, mark.start_mm - odo_mm, mark.end_mm - odo_mm), dropped)
+            for mark, dropped in self._shots
+            if mark.start_mm - every_mm < odo_mm < mark.end_mm + every_mm
+        ]
+        marks = [mark for mark, _ in near]
+        self._publish("crop", lambda artist: artist.ground(frame, sighting, marks))
+        centres: list[tuple[float, float]] = []
+        for mark, dropped in near:
+            centre = mark.x_mm, (mark.start_mm + mark.end_mm) / 2
+            is_new = abs(centre[1]) <= every_mm / 2 and all(math.dist(centre, old) > PHOTO_REACH_MM for old in centres)
+            if dropped and is_new and self._is_in_row(sighting.row, *centre):
+                centres.append(centre)
+                self._photograph(frame, marks, centre)
+
+    def _is_in_row(self, row: Row | None, x_mm: float, y_mm: float) -> bool:
+        if row is None:
+            return True  # the crop may stand anywhere
+        off_mm = x_mm - row.offset_mm - y_mm * math.tan(math.radians(row.heading_deg))
+        return abs(math.remainder(off_mm, self._settings.crop.row_spacing_mm)) <= max(row.width_mm, ROW_BAND_MM) / 2
+
+    def _photograph(self, frame: Frame, marks: list[Mark], centre_mm: tuple[float, float]) -> None:
+        self.photos_taken += 1
+        if sum(photo.draw is not None for photo in self.photos) < MOST_UNDRAWN:
+            photo = Picture(next(self._serials), lambda artist: artist.close_up(frame, marks, centre_mm))
+            self.jpeg(photo)
+            self.photos = (*self.photos, photo)[-MOST_PHOTOS:]
+
+    def _publish(self, view: str, draw: Callable[["Artist"], bytes]) -> None:
+        self.live[view] = Picture(next(self._serials), draw)
+
+    def _draw(self, picture: Picture) -> bytes:
+        from weedctl.cab.drawing import Artist  # OpenCV is large, and a rig that nobody watches does without it
+
+        self._artist = self._artist or Artist(self._settings)
+        draw, picture.draw = picture.draw, None
+        assert draw is not None
+        return draw(self._artist)

@@ -1,0 +1,161 @@
+"""The page's files and its API."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from weedctl import palette
+from weedctl.cab import forms
+from weedctl.cab.controls import Controls
+from weedctl.cab.day import Day
+from weedctl.cab.http import RefusedError, Request, Response
+from weedctl.cab.lens import LensWatch
+from weedctl.cab.pictures import Picture, Pictures
+from weedctl.cab.reports import Reports
+from weedctl.config.settings import Settings
+from weedctl.events import SetSensitivity
+from weedctl.record import notes
+from weedctl.side import Ask
+from weedctl.status import Status
+
+STATIC = Path(__file__).with_name("static")
+TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+Levers = Mapping[str, Callable[[], None]]
+"""More buttons for the page, by label, from whatever hosts it. A simulated rig is driven with them."""
+
+
+def _static_files() -> dict[str, Response]:
+    files = {
+        f"/{path.name}": Response(path.read_bytes(), f"{TYPES[path.suffix]}; charset=utf-8")
+        for path in STATIC.iterdir()
+        if path.suffix in TYPES
+    }
+    colours = (f"--{name.lower()}:{value.css};" for name, value in vars(palette).items() if name.isupper())
+    return files | {
+        "/": files["/index.html"],
+        "/palette.css": Response(f":root{{{''.join(colours)}}}".encode(), "text/css"),
+    }
+
+
+@dataclass
+class Routes:
+    settings: Settings
+    ask: Ask
+    controls: Controls
+    day: Day
+    lens: LensWatch
+    pictures: Pictures
+    reports: Reports
+    levers: Levers
+
+    def __post_init__(self) -> None:
+        self._files = _static_files()
+
+    async def __call__(self, request: Request) -> Response:
+        if request.method not in ("GET", "HEAD", "POST"):
+            raise RefusedError(HTTPStatus.NOT_IMPLEMENTED, "Use GET or POST.")
+        answer = await (self._change(request) if request.method == "POST" else self._read(request))
+        return answer if isinstance(answer, Response) else Response(msgspec.json.encode(answer, enc_hook=_plain))
+
+    async def _read(self, request: Request) -> Any:
+        match request.path.split("/")[1:]:
+            case ["api", "status"]:
+                return self._status()
+            case ["api", "view"]:
+                return self._view(request.query.get("watch", "").split(","))
+            case ["api", "logs"]:
+                return await self.reports.logs()
+            case ["reports", _, _]:
+                return self.reports.download(request.path)
+            case ["pictures", name]:
+                return await self._jpeg(self.pictures.live.get(name))
+            case ["photos", serial]:
+                return await self._jpeg(next((p for p in self.pictures.photos if str(p.serial) == serial), None))
+            case ["api", "arm" | "disarm"]:
+                raise RefusedError(HTTPStatus.METHOD_NOT_ALLOWED, "Use POST.")
+        if request.path not in self._files:
+            raise RefusedError(HTTPStatus.NOT_FOUND, "There is no such page.")
+        return self._files[request.path]
+
+    async def _change(self, request: Request) -> Any:
+        controls = self.controls
+        match request.path:
+            case "/api/disarm":
+                await controls.disarm()
+            case "/api/arm":
+                await controls.arm(forms.read(request, forms.Press).seen_s)
+            case "/api/dry-run":
+                dry_run = forms.read(request, forms.DryRun)
+                await controls.set_dry_run(dry_run.on, dry_run.seen_s)
+            case "/api/sensitivity":
+                self.ask(SetSensitivity(forms.read(request, forms.Choice).sensitivity))
+            case "/api/clock":
+                controls.status()  # or `host_ns` is not of now
+                self.ask(notes.clock(forms.read(request, forms.Clock).utc_ms * 1_000_000, controls.host_ns))
+            case "/api/job/start":
+                self.day.start_job(forms.read_job(request))
+            case "/api/job/end":
+                self.day.end_job()
+            case "/api/refill":
+                self.day.refill()
+            case "/api/service/start":
+                return {"ticket": self._start_routine(forms.read(request, forms.Routine))}
+            case "/api/service/keep":
+                return {"running": controls.keep_routine(forms.read(request, forms.Ticket).ticket)}
+            case "/api/report":
+                return await self.reports.make(forms.read(request, forms.Logs).logs)
+            case "/api/lever" if lever := self.levers.get(request.query.get("label", "")):
+                lever()
+            case _:
+                raise RefusedError(HTTPStatus.NOT_FOUND, "There is no such action.")
+        return self._status()
+
+    def _start_routine(self, form: forms.Routine) -> str:
+        if not form.confirmed:
+            raise RefusedError(HTTPStatus.BAD_REQUEST, "A routine must be confirmed.")
+        every_nozzle = (1 << self.settings.nozzles.count) - 1
+        return self.controls.start_routine(form.routine, every_nozzle, form.seconds, form.seen_s)
+
+    def _status(self) -> Status:
+        status = self.controls.status()
+        return msgspec.structs.replace(status, alarm=True) if self.lens.blurred else status
+
+    def _view(self, watched: list[str]) -> dict[str, Any]:
+        """All that the page shows."""
+        status, pictures, now_s = self._status(), self.pictures, time.monotonic()
+        for view in watched:
+            pictures.watch(view)
+        live = pictures.live.copy()
+        return {
+            "seen_s": now_s,
+            "status": status,
+            # JavaScript's numbers cannot hold 64 bits.
+            "lamps": [bool(status.nozzles_fired >> nozzle & 1) for nozzle in range(self.settings.nozzles.count)],
+            **self.day.figures(),
+            "job_defaults": self.settings.job.model_dump(),
+            "offers_dry_run": self.controls.offers_dry_run,
+            "service_run": self.controls.service_run,
+            "light": self.lens.reading,
+            "has_row_camera": self.settings.row_camera.enabled,
+            "pictures": {view: {"serial": p.serial, "age_s": now_s - p.chosen_s} for view, p in live.items()},
+            "photos": [photo.serial for photo in pictures.photos],
+            "photos_taken": pictures.photos_taken,
+            "levers": list(self.levers),
+        }
+
+    async def _jpeg(self, picture: Picture | None) -> Response:
+        if picture is None:
+            raise RefusedError(HTTPStatus.NOT_FOUND, "There is no such picture now.")
+        return Response(await asyncio.shield(asyncio.wrap_future(self.pictures.jpeg(picture))), "image/jpeg")
+
+
+def _plain(number: Any) -> Any:
+    """numpy's scalars."""
+    return number.item()
