@@ -87,6 +87,13 @@ def test_3_a_creep_counts_as_standing():
     assert drive.figures["shots_dropped"]["standing"] > 0
 
 
+@pytest.mark.parametrize(("speed_m_s", "length"), [(0.15, 0.1), (0.6, 0.007), (4, 0.015)])
+def test_3_edges_that_go_missing_are_not_taken_for_a_stop(speed_m_s, length):
+    figures = Drive(weedy(), speed_m_s, 1 + speed_m_s, faults=[Fault("encoder-dead", 700, length)]).run().figures
+    assert figures["shots_fired"] > 20
+    assert figures["unplanned_pulses"] == 0
+
+
 def test_3_no_ground_is_sprayed_twice():
     figures = stop_and_go().figures
     assert figures["shots_fired"] > 200

@@ -12,18 +12,19 @@ from hil.scenarios import SCENARIOS
 from tests.hil.drive import Drive, simulation, weedy
 from weedctl.events import Arm
 
-ROW_M = 12
 RECOVERY_S = 1.0
 
 
 def random_drive(seed):
     chance = random.Random(seed)
+    speed_m_s = chance.choice([chance.uniform(0.15, 1), chance.uniform(1, 4), chance.uniform(1, 4)])
+    row_m = 12 if speed_m_s > 1 else 5
     faults = [
-        Fault(name, chance.uniform(0, 700 * ROW_M), 10 ** chance.uniform(-1.7, 0), 10 ** chance.uniform(-1.5, 0))
+        Fault(name, chance.uniform(0, 700 * row_m), 10 ** chance.uniform(-2.2, 0), 10 ** chance.uniform(-1.5, 0))
         for name in chance.choices(list(KINDS), k=chance.randint(1, 4))
     ]
-    scenario = weedy(chance.choice(["overcast", "clouds", "clouds", "stop-and-go"]))
-    return Drive(scenario, chance.uniform(0.8, 4), ROW_M, seed, faults, rearm=True).run()
+    scenario = weedy(chance.choice(["overcast", "clouds", "rough", "stop-and-go"]))
+    return Drive(scenario, speed_m_s, row_m, seed, faults, rearm=True).run()
 
 
 def clear_of_faults(drive):
