@@ -241,11 +241,14 @@ class SetBoundary(Message, frozen=True):
     polygons: tuple[tuple[Ring, ...], ...]
 
 
-Routine = Literal["test", "prime", "flush", "jug"]
+Routine = Literal["test", "prime", "flush", "jug", "marks"]
 
 
 class StartService(Message, frozen=True):
-    """A confirmed request to open valves at rest. `test` opens each nozzle in turn; the others hold them all open."""
+    """A confirmed request to open valves at rest. `test` opens each nozzle in turn; the others hold them all open.
+
+    `marks` alone goes on once the rig moves off: one nozzle prints a dotted line, for one short pass.
+    """
 
     host_ns: int
     routine: Routine

@@ -213,7 +213,7 @@ class Controller:
             commands.append(trigger)
             if not trigger.metering:
                 self._frames.expect(trigger.trigger_id, motion.host_ns)
-        states = self._service.states(motion.host_ns)
+        states = self._service.states(motion)
         if hold is None:
             states = scheduler.fire(motion, self._fence)
         else:

@@ -2,6 +2,7 @@
 
 from weedctl import events
 from weedctl.config.settings import Settings
+from weedctl.control.odometer import Motion
 from weedctl.control.safety import Safety
 from weedctl.control.scheduler import SEND_NS, on_grid
 from weedctl.events import ServiceRun, StartService, ValveState
@@ -11,6 +12,8 @@ from weedctl.status import Totals
 LONGEST_S = 60
 ALIVE_NS = 1_000_000_000  # whoever asked must keep saying that they are still there
 TEST_ON_NS, TEST_TURN_NS = 300_000_000, 500_000_000
+MARK_EVERY_MM, MARK_FLOW_MS, MOST_MARKS = 200, 10, 75
+MOVED_OFF_MARKS = 3  # a rig may lurch before it gets going
 
 
 class Routine:
@@ -24,26 +27,44 @@ class Routine:
         length_ns = len(self._nozzles) * TEST_TURN_NS if request.routine == "test" else request.seconds * 1e9
         self._end_ns = self._start_ns + on_grid(min(length_ns if length_ns > 0 else 0, LONGEST_S * 1e9))
         self._states: list[ValveState] = []
+        self._mark_ns = on_grid((max(MARK_FLOW_MS, valves.shortest_pulse_ms) + valves.open_delay_ms) * 1e6)
+        self._next_mark_mm: float | None = None
+        self._marked_ns = 0
+        self.marks = 0
+        self.rolls = request.routine == "marks"
+        if self.rolls:
+            del self._nozzles[1:]
         self.alive_ns = request.host_ns
 
     def ending(self, host_ns: int) -> str | None:
-        if host_ns >= self._end_ns:
+        if host_ns >= self._end_ns or (self.marks == MOST_MARKS and host_ns >= self._marked_ns):
             return "done"
         return "connection lost" if host_ns - self.alive_ns > ALIVE_NS else None
 
-    def states(self, host_ns: int) -> list[ValveState]:
-        start_ns = max(self._queued_ns, on_grid(host_ns + SEND_NS))
-        end_ns = min(on_grid(host_ns + self._lookahead_ns), self._end_ns)
+    def states(self, motion: Motion) -> list[ValveState]:
+        start_ns = max(self._queued_ns, on_grid(motion.host_ns + SEND_NS))
+        end_ns = min(on_grid(motion.host_ns + self._lookahead_ns), self._end_ns)
         self._queued_ns = max(self._queued_ns, end_ns)
         nozzles = sum(self._nozzles)
         if self._request.routine == "test" and start_ns < end_ns:
             turn = (end_ns - 1 - self._start_ns) // TEST_TURN_NS
             turn_ns = self._start_ns + turn * TEST_TURN_NS
             start_ns, end_ns, nozzles = max(start_ns, turn_ns), min(end_ns, turn_ns + TEST_ON_NS), self._nozzles[turn]
+        elif self.rolls and start_ns < end_ns:
+            end_ns = min(end_ns, self._mark_end_ns(motion.odo_mm, start_ns))
         if start_ns >= end_ns or not nozzles:
             return []
         self._states.append(ValveState(start_ns, end_ns, nozzles))
         return self._states[-1:]
+
+    def _mark_end_ns(self, odo_mm: float, start_ns: int) -> int:
+        """Marks are not aimed: `calibrate nozzles` works out from their times where each should have landed."""
+        if self._next_mark_mm is None:
+            self._next_mark_mm = odo_mm + MARK_EVERY_MM
+        if odo_mm >= self._next_mark_mm and start_ns > self._marked_ns and self.marks < MOST_MARKS:
+            self._next_mark_mm, self._marked_ns = odo_mm + MARK_EVERY_MM, start_ns + self._mark_ns
+            self.marks += 1
+        return self._marked_ns
 
     def open_nozzles(self, host_ns: int) -> int:
         return next((state.nozzles for state in self._states[-8:] if state.start_ns <= host_ns < state.end_ns), 0)
@@ -68,8 +89,8 @@ class Service:
     def running(self) -> bool:
         return self._routine is not None
 
-    def states(self, host_ns: int) -> list[ValveState]:
-        return self._routine.states(host_ns) if self._routine else []
+    def states(self, motion: Motion) -> list[ValveState]:
+        return self._routine.states(motion) if self._routine else []
 
     def open_nozzles(self, host_ns: int) -> int:
         return self._routine.open_nozzles(host_ns) if self._routine else 0
@@ -100,4 +121,8 @@ class Service:
         conditions = self._safety.conditions
         if Reason.NO_BOARD in conditions:
             return "the valve board does not answer"
+        if self._routine and self._routine.rolls:
+            if conditions & {Reason.REVERSING, Reason.LIFTED, Reason.NO_ENCODER}:
+                return "the rig is not rolling forward"
+            return "done" if Reason.STANDING in conditions and self._routine.marks >= MOVED_OFF_MARKS else None
         return None if Reason.STANDING in conditions else "the rig is moving"
