@@ -3,6 +3,7 @@
 from itertools import count
 from pathlib import Path
 
+import click
 import cv2
 import numpy as np
 
@@ -58,3 +59,18 @@ def write_training_photos(folder: Path, settings: Settings, seed: int, per_speci
                 path = folder / plant.species / f"{written[plant.species]:03}.png"
                 path.write_bytes(cv2.imencode(".png", view.bgr[box])[1].tobytes())
                 written[plant.species] += 1
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path, file_okay=False))
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=1000, show_default=True)
+@click.option("--per-species", type=click.IntRange(1, 10_000), default=200, show_default=True)
+def main(folder: Path, seed: int, per_species: int) -> None:
+    """Write photos of the broadacre field's canola and radish, as the reference rig sees them."""
+    if folder.exists() and any(folder.iterdir()):
+        raise click.UsageError(f"{folder} is not empty. Choose a new folder.")
+    write_training_photos(folder, Settings(), seed, per_species)
+
+
+if __name__ == "__main__":
+    main()

@@ -157,3 +157,10 @@ def test_a_harvested_drive_trains_a_model_that_sprays_its_weeds(tmp_path):
     wet = np.array([cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in tmp_path.glob("out/spray/*")])
     assert wet.any(axis=(1, 2)).sum() >= 12
     assert not np.array_split(wet, 3, axis=2)[1].any()
+
+
+def test_check_refuses_a_config_whose_model_does_not_suit_it(tmp_path, model):
+    (tmp_path / "rig.yaml").write_text(f"version: 1\nspecies:\n  model: {model}\n")
+    check = ["check", str(tmp_path / "rig.yaml")]
+    assert "Choose the weeds among round, toothed" in CliRunner().invoke(main, check).stderr
+    assert CliRunner().invoke(main, [*check, "--set", "species.spray=[toothed]"]).exit_code == 0

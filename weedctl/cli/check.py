@@ -16,6 +16,10 @@ def command(file: Path, overrides: tuple[str, ...], as_json: bool) -> None:
     from weedctl.config.load import load_settings
 
     settings = load_settings(file, overrides)
+    if settings.species.model or settings.vision.method == "species":
+        from weedctl.species.loading import load_rig_model
+
+        load_rig_model(settings)
     if as_json:
         click.echo(settings.model_dump_json(indent=2))
     else:

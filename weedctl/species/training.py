@@ -20,6 +20,7 @@ KS = (0.1, 0.2, 0.5, 1.0)
 COSTS = (10.0, 100.0, 1.0, 1000.0)  # of equal candidates the first wins
 WIDTHS = (0.4, 0.15, 1.0)  # γ times the features' total variance, which fits any feature set and any scale
 LEAST_SPREAD = 1e-3
+EXAMPLES = 250  # of a species, that a model keeps even if it needs fewer support vectors
 REACH_QUANTILE, REACH_ROOM = 0.95, 1.15
 
 
@@ -134,8 +135,14 @@ def _search(
 def _machine(vectors: Floats, labels: Labels, kernel: Kernel, gamma: float, cost: float) -> Machine:
     svm = SVC(C=cost, kernel=kernel, gamma=gamma, degree=2, coef0=1).fit(vectors, labels)
     sign = -1 if len(svm.classes_) == 2 else 1  # scikit-learn turns LIBSVM's signs round for two classes only
-    weights, intercepts = (np.asarray(sign * part, np.float32) for part in (svm.dual_coef_, svm.intercept_))
-    return Machine(kernel, gamma, tuple(svm.n_support_.tolist()), vectors[svm.support_], weights, intercepts)
+    weights = np.zeros((len(svm.classes_) - 1, len(labels)), np.float32)
+    weights[:, svm.support_] = sign * svm.dual_coef_
+    # Support vectors are a species' odd plants. Usual ones are kept too, with no weight, to tell strangers by.
+    supports = np.isin(np.arange(len(labels)), svm.support_)
+    order = np.lexsort((np.random.default_rng(0).random(len(labels)), ~supports, labels))
+    kept = [order[labels[order] == label][: max(count, EXAMPLES)] for label, count in enumerate(svm.n_support_)]
+    chosen, intercepts = np.concatenate(kept), np.asarray(sign * svm.intercept_, np.float32)
+    return Machine(kernel, gamma, tuple(map(len, kept)), vectors[chosen], weights[:, chosen], intercepts)
 
 
 def _slope(margins: NDArray[np.float64], labels: Labels) -> float:

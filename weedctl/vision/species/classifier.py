@@ -16,7 +16,7 @@ from weedctl.vision.species.model import Opinion, SpeciesModel
 from weedctl.vision.view import PIXEL_MM, Classifier, GroundView, Vegetation, Verdict
 
 SURE: dict[Sensitivity, float] = {"careful": 0.97, "normal": 0.9, "eager": 0.8}
-"""How likely it must be that a plant is of a listed species, before it is sprayed."""
+"""How sure the model must be of one listed species. Chance spread over several is the mark of a stranger."""
 PROTECT: dict[Sensitivity, float] = {"careful": 0.6, "normal": 0.8, "eager": 0.9}
 """How likely it must be that a plant is of another species, before the second opinion keeps it dry."""
 SPARE_MM = 40  # round the ground that a frame decides, for wheel slip and sway
@@ -79,16 +79,26 @@ class SpeciesClassifier(_Judge):
         return Verdict(cells, None, plants=tuple(judged))
 
     def _readings(self, cutouts: Cutouts, clumps: list[Cutout]) -> list[list[Look]]:
-        """Each clump as one plant or as several, whichever looks more like what was trained."""
+        """Each clump as one plant or as several, whichever looks more like what was trained.
+
+        A weed is tried as two plants as well, because a smaller crop plant may stand against it.
+        """
         readings = [[look] for look in self._look(cutouts, clumps)]
         looks_left = MOST_LOOKS - len(clumps)
         for count, strange in SPLIT_ABOVE.items():
             for index, clump in enumerate(clumps):
-                odd = max(look.opinion.strangeness for look in readings[index]) > strange
-                if odd and clump.area_mm2 >= count * self._least_part_mm2 and looks_left >= count:
+                opinions = [look.opinion for look in readings[index]]
+                condemned = len(opinions) == 1 and self._decide(opinions[0]) == Cell.WEED
+                odd = max(opinion.strangeness for opinion in opinions) > strange
+                if (
+                    (odd or (condemned and count == 2))
+                    and clump.area_mm2 >= count * self._least_part_mm2
+                    and looks_left >= count
+                ):
                     looks_left -= count
                     parts = self._look(cutouts, cutouts.split(clump, count))
-                    readings[index] = min(readings[index], parts, key=_strangeness)
+                    hid_crop = condemned and any(self._decide(look.opinion) == Cell.CROP for look in parts)
+                    readings[index] = parts if hid_crop else min(readings[index], parts, key=_strangeness)
         return readings
 
     def _decide(self, opinion: Opinion) -> Cell:
@@ -96,7 +106,7 @@ class SpeciesClassifier(_Judge):
             return Cell.DOUBT
         if opinion.species not in self._sprayed:
             return Cell.CROP
-        return Cell.WEED if self._weed_chance(opinion) >= SURE[self.sensitivity] else Cell.DOUBT
+        return Cell.WEED if opinion.confidence >= SURE[self.sensitivity] else Cell.DOUBT
 
 
 class SecondOpinion(_Judge):

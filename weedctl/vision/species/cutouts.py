@@ -52,7 +52,7 @@ class Cutouts:
     def split(self, clump: Cutout, count: int) -> list[Cutout]:
         """Plants grow round their roots, so k-means parts those that touch about where they meet."""
         rows, columns = np.indices(clump.own.shape)
-        places = columns + 1j * rows
+        places = np.asarray(columns + 1j * rows)
         leaves = places[clump.own]
         offsets = leaves - leaves.mean()
         along = np.argsort((offsets * np.exp(-0.5j * np.angle(np.sum(offsets**2)))).real)

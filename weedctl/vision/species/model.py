@@ -105,7 +105,7 @@ class SpeciesModel:
     cost: float  # the SVM's C
     machine: Machine
     slope: float
-    reaches: Floats  # for each species, the distance from its nearest support vector at which strangeness is 1
+    reaches: Floats  # for each species, the distance from the nearest of its vectors at which strangeness is 1
 
     @property
     def answers(self) -> set[str]:
