@@ -1,6 +1,7 @@
 """The rig's computer: an unchanged `weedctl run`, and a connection that follows all that it does."""
 
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -33,7 +34,7 @@ class Computer:
         self._config, self._socket = config, socket
         self._channel: Channel | None = None
         self._connect_ns = 0
-        self._is_frozen = False
+        self._is_frozen = self._is_disk_full = False
 
     def start(self) -> None:
         if not self.process:
@@ -51,6 +52,16 @@ class Computer:
         if self.process and is_frozen != self._is_frozen:
             self._is_frozen = is_frozen
             self.process.send_signal(signal.SIGSTOP if is_frozen else signal.SIGCONT)
+
+    def fill_disk(self, is_full: bool) -> None:
+        """The kernel lets no file of the daemon's side process grow, so its writes really fail."""
+        if self.process and is_full != self._is_disk_full:
+            self._is_disk_full, pid = is_full, self.process.pid
+            for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+                with suppress(FileNotFoundError, ProcessLookupError):
+                    if b"side_process" in Path(f"/proc/{child}/cmdline").read_bytes():
+                        most = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+                        resource.prlimit(int(child), resource.RLIMIT_FSIZE, (0 if is_full else most, most))
 
     def kill(self) -> None:
         if self.process:

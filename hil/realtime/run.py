@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, Any
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 from hil.droplets import Splash
 from hil.operator import Operator
 from hil.realtime.stand import Stand
+from hil.recording import clear_for_log, join
 from hil.rig import LANDING_EVERY_NS
 from hil.score.scorer import GroundScore, Scorer
 from hil.simulation import RUN_DOWN_NS
@@ -22,8 +24,10 @@ from hil.world import World
 from weedctl.config.settings import Settings
 from weedctl.daemon.messages import Entry
 from weedctl.events import Arm, Disarm, GroundClassified, Message, Shot, Stretch
+from weedctl.record.shelf import log_folders, records_folder
 
 PRIORITY = 45  # it plays the hardware, so it goes before the daemon
+UNRECORDED_NS = 300_000_000  # a shot is recorded once the board has confirmed it, and sent on in a batch
 
 
 class RealtimeRun:
@@ -31,8 +35,13 @@ class RealtimeRun:
         self._world, self._settings = world, settings
         self._scorer = Scorer(world, settings, ground_score)
 
-    def run(self, progress: Callable[[int], object] = lambda _: None) -> dict[str, Any]:
-        with Stand(self._world, self._settings) as stand, tempfile.TemporaryFile() as spool:
+    def run(
+        self, progress: Callable[[int], object] = lambda _: None, log: Path | None = None, *, has_receiver: bool = False
+    ) -> dict[str, Any]:
+        """What the daemon recorded is kept as `log`."""
+        if log:
+            clear_for_log(log)
+        with Stand(self._world, self._settings, has_receiver=has_receiver) as stand, tempfile.TemporaryFile() as spool:
             stand.start()
             origin_ns = stand.origin_ns or 0
 
@@ -46,14 +55,32 @@ class RealtimeRun:
                 lost = self._drive(stand, progress)
             exposures_ns = stand.studio.exposures_ns()
             stand.computer.stop()
+            if log:
+                join(log_folders(records_folder(stand.settings)), log)
             for waited_ns in range(0, RUN_DOWN_NS + 1, LANDING_EVERY_NS):
                 stand.rig.advance(stand.rig_ns + waited_ns)
-            for rig_ns, happening in _unspooled(spool):
-                if isinstance(happening, Splash):
-                    self._scorer.splash(happening)
-                else:
-                    self._scorer.observe(rig_ns, _on_rig_clock(happening, origin_ns, exposures_ns))
-            return self._scorer.finish() | lost | {"faults": [strike.figures() for strike in stand.rig.faults.strikes]}
+            strikes = stand.rig.faults.strikes
+            kills_ns = [strike.start_ns for strike in strikes if strike.fault.name == "host-kill" and strike.start_ns]
+            unrecorded = self._score(spool, origin_ns, exposures_ns, kills_ns)
+            faults = [strike.figures() for strike in strikes]
+            return self._scorer.finish() | lost | {"unrecorded_pulses": unrecorded, "faults": faults}
+
+    def _score(self, spool: IO[bytes], origin_ns: int, exposures_ns: list[int], kills_ns: list[int]) -> int:
+        """Returns how many pulses were left out because the record of their shots died with the daemon."""
+
+        def near_a_kill(rig_ns: int) -> bool:
+            return any(abs(rig_ns - kill_ns) < UNRECORDED_NS for kill_ns in kills_ns)
+
+        shots = [s for _, s in _unspooled(spool) if isinstance(s, Shot) and near_a_kill(s.close_ns - origin_ns)]
+        unrecorded = 0
+        for rig_ns, happening in _unspooled(spool):
+            if not isinstance(happening, Splash):
+                self._scorer.observe(rig_ns, _on_rig_clock(happening, origin_ns, exposures_ns))
+            elif near_a_kill(happening.off_ns) and not any(_gave(shot, happening, origin_ns) for shot in shots):
+                unrecorded += 1
+            else:
+                self._scorer.splash(happening)
+        return unrecorded
 
     def _drive(self, stand: Stand, progress: Callable[[int], object]) -> dict[str, int]:
         """Returns the daemon's own counts of what it lost, since it was last started."""
@@ -75,6 +102,11 @@ class RealtimeRun:
                 "edges_lost": computer.status.totals.edges_lost,
             }
         return lost
+
+
+def _gave(shot: Shot, splash: Splash, origin_ns: int) -> bool:
+    overlaps = shot.open_ns - origin_ns < splash.off_ns and splash.on_ns < shot.close_ns - origin_ns
+    return overlaps and shot.nozzle == splash.nozzle
 
 
 def _on_rig_clock(message: Message, origin_ns: int, exposures_ns: list[int]) -> Message:

@@ -10,6 +10,7 @@ from typing import Self
 
 import yaml
 
+from hil.gnss import VirtualReceiver
 from hil.gpio import VirtualHeader
 from hil.realtime.computer import Computer
 from hil.realtime.port import VirtualPort
@@ -33,7 +34,7 @@ class Stand:
     A camera in `unplugged` has its cable out.
     """
 
-    def __init__(self, world: World, settings: Settings) -> None:
+    def __init__(self, world: World, settings: Settings, *, has_receiver: bool = False) -> None:
         self.rig = Rig(world)
         self.observers: list[Callable[[Entry], None]] = []
         self.unplugged: set[Camera] = set()
@@ -46,12 +47,16 @@ class Stand:
             self.studio = Studio(world, self.folder)
             stack.callback(self.studio.close)
             self.config = self.folder / "rig.yaml"
-            self.settings = _wired(settings, self.folder)
+            self.settings = _wired(settings, self.folder, has_receiver)
             self.config.write_text(yaml.safe_dump(self.settings.model_dump(mode="json")))
             self.header = VirtualHeader(self.folder / "gpio", self.settings.gpio)
             stack.callback(self.header.close)
             self._port = VirtualPort(Path(self.settings.board.port))
             stack.callback(self._port.unplug)
+            self._receiver, self._receiver_port = VirtualReceiver(self.rig), VirtualPort(self.folder / "gnss")
+            stack.callback(self._receiver_port.unplug)
+            if has_receiver:
+                self._receiver_port.plug()
             self.computer = Computer(self.config, self.settings.daemon.socket, self.folder / "daemon.log")
             stack.callback(self.computer.stop)
             self._stack = stack.pop_all()
@@ -66,7 +71,8 @@ class Stand:
     def is_ready(self) -> bool:
         """Whether the daemon has all its devices. The board is not asked for until the rig's clock runs."""
         status = self.computer.status
-        return status is not None and not status.problems.keys() - (() if self.origin_ns else ("board",))
+        not_needed = ("record", "position") if self.origin_ns else ("record", "position", "board")
+        return status is not None and not status.problems.keys() - not_needed
 
     def start(self) -> None:
         """Starts the daemon. Once it is ready, the board is plugged in and the rig's clock begins."""
@@ -110,6 +116,7 @@ class Stand:
         rig.cable.write(data, rig_ns)
         rig.advance(rig_ns)
         self._port.write(rig.cable.read(rig_ns))
+        self._receiver_port.write(self._receiver.read(rig_ns))
         edges_ns, steps = rig.edges(rig_ns)
         self.header.turn([origin_ns + edge_ns for edge_ns in edges_ns], steps)
         if rig.world.vehicle.lifted(rig_ns) != self._is_lifted:
@@ -121,17 +128,18 @@ class Stand:
             self._port.unplug()
         if rig.faults.strikes:
             self.computer.freeze("host-freeze" in rig.faults.active)
+            self.computer.fill_disk("disk-full" in rig.faults.active)
         if "host-kill" in rig.faults.active:
             self.computer.kill()
         elif was_dead:
             self.computer.start()
 
 
-def _wired(settings: Settings, folder: Path) -> Settings:
+def _wired(settings: Settings, folder: Path, has_receiver: bool) -> Settings:
     """The same settings, with every device and file of the daemon in `folder`."""
     values = settings.model_dump()
     values["board"]["port"] = str(folder / "board")
-    values["position"]["port"] = None
+    values["position"]["port"] = str(folder / "gnss") if has_receiver else None
     values["daemon"].update(socket=folder / "control.sock", state_folder=folder / "state")
     values["cameras"]["producer"] = build_producer(folder)
     for camera in ("crop", "row"):

@@ -12,11 +12,10 @@ from weedctl.errors import RunError
 @settings_options
 def command(config: Path | None, overrides: tuple[str, ...]) -> None:
     """Let the running daemon spray."""
-    from weedctl.config.load import load_settings
-    from weedctl.daemon.client import Client
+    from weedctl.daemon.client import Client, socket_path
     from weedctl.events import Arm
 
-    with Client(load_settings(config, overrides).daemon.socket) as daemon:
+    with Client(socket_path(config, overrides)) as daemon:
         status = daemon.ask(Arm(0)).status
     if not status.armed:
         raise RunError(f"arming was refused. {status.message}")

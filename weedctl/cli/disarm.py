@@ -11,10 +11,9 @@ from weedctl.cli.options import settings_options
 @settings_options
 def command(config: Path | None, overrides: tuple[str, ...]) -> None:
     """Shut the valves, and keep them shut until it is armed again."""
-    from weedctl.config.load import load_settings
-    from weedctl.daemon.client import Client
+    from weedctl.daemon.client import Client, socket_path
     from weedctl.events import Disarm
 
-    with Client(load_settings(config, overrides).daemon.socket) as daemon:
+    with Client(socket_path(config, overrides)) as daemon:
         daemon.ask(Disarm(0))
     click.echo("Disarmed.")

@@ -14,10 +14,9 @@ def command(config: Path | None, overrides: tuple[str, ...], as_json: bool) -> N
     """Say what the running daemon is doing, and why."""
     import msgspec
 
-    from weedctl.config.load import load_settings
-    from weedctl.daemon.client import Client
+    from weedctl.daemon.client import Client, socket_path
 
-    with Client(load_settings(config, overrides).daemon.socket) as daemon:
+    with Client(socket_path(config, overrides)) as daemon:
         status = daemon.status()
     if as_json:
         click.echo(msgspec.json.encode(status))

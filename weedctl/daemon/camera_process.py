@@ -42,20 +42,26 @@ def main() -> None:
                 _serve(parent, camera, Ring(setup.ring, writer=True))
             except CameraError as error:
                 parent.send(CameraFailed(str(error)))
+                parent.close()
     finally:
         if producer:
             producer.close()
 
 
 def _serve(parent: Parent, camera: "TriggeredCamera", ring: Ring) -> NoReturn:
-    parent.send(CameraOpen())
+    is_proved = is_invited = False
     while True:
+        if not (is_proved or is_invited or camera.busy):  # also after a first picture that could not be timed
+            is_invited = True
+            parent.send(CameraOpen())
         for message in parent.receive(0 if camera.busy else None):
             if isinstance(message, Fire):
+                is_invited = False
                 camera.fire(message.trigger, message.edge_ns)
             else:
                 camera.set_exposure(message)
         if frame := camera.poll():
+            is_proved = True
             parent.send(ring.store(frame))
 
 

@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +16,17 @@ from weedctl.side import stamped
 from weedctl.status import Status
 
 PATIENCE_S = 3.0
+
+
+def socket_path(config: Path | None, overrides: Sequence[str]) -> Path:
+    """Loading all the settings takes a third of the time of `weedctl status`, so it is only done when needed."""
+    if config is None and not overrides:
+        from weedctl.config.daemon import Daemon
+
+        return Daemon().socket
+    from weedctl.config.load import load_settings
+
+    return load_settings(config, overrides).daemon.socket
 
 
 def connect(path: Path) -> tuple[socket.socket, dict[Camera, Ring]]:

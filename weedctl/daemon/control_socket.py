@@ -1,6 +1,7 @@
 """Serves the command line from inside the control loop: one request a connection each tick, and never a wait."""
 
 import select
+import signal
 import socket
 import time
 from collections.abc import Callable
@@ -9,7 +10,17 @@ from dataclasses import dataclass
 
 from weedctl.daemon.cameras import CameraLink
 from weedctl.daemon.channel import Channel
-from weedctl.daemon.requests import RING_ORDER, VERSION, Follow, GetFrame, GetStatus, Reply, SocketRequest
+from weedctl.daemon.requests import (
+    RING_ORDER,
+    VERSION,
+    Follow,
+    GetFrame,
+    GetSettings,
+    GetStatus,
+    Reload,
+    Reply,
+    SocketRequest,
+)
 from weedctl.events import Camera, ControllerCommand, Disarm, ServiceAlive, ServiceRun, StartService
 from weedctl.side import Request
 from weedctl.status import Status
@@ -30,11 +41,13 @@ class ControlSocket:
     def __init__(
         self,
         listener: socket.socket,
+        settings_json: str,
         cameras: dict[Camera, CameraLink],
         obey: Callable[[Request], list[ControllerCommand]],
         status: Callable[[], Status],
     ) -> None:
         self._listener, self._cameras, self._obey, self._status = listener, cameras, obey, status
+        self._settings_json = settings_json
         self._arrivals = select.poll()
         self._arrivals.register(listener, select.POLLIN)
         self._connections: list[Connection] = []
@@ -95,11 +108,14 @@ class ControlSocket:
                     self._serviceman = connection
             case ServiceAlive() if connection is not self._serviceman:
                 pass
-            case GetStatus():
+            case Reload():
+                signal.raise_signal(signal.SIGHUP)
+            case GetStatus() | GetSettings():
                 pass
             case _:
                 self._obey(request)
-        connection.channel.send(Reply(self._status(), connection.service_run, stored))
+        settings_json = self._settings_json if isinstance(request, GetSettings) else None
+        connection.channel.send(Reply(self._status(), connection.service_run, stored, settings_json))
 
     def _drop(self, connection: Connection) -> None:
         connection.channel.close()

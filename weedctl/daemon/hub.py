@@ -42,7 +42,7 @@ class Hub:
         self._rings = {name: camera.ring for name, camera in self._cameras.items()}
         self._perceiver = Perceiver(settings, self._rings)
         self._side = Child("side_process", FromSide, self._rings.values())
-        self._control = ControlSocket(listener, self._cameras, self._obey, self.status)
+        self._control = ControlSocket(listener, self._settings_json, self._cameras, self._obey, self.status)
         self._journal = Journal()
         self._notes: dict[str, Note] = {}
         self._seen: list[events.Sighting | events.LightReading] = []

@@ -47,9 +47,14 @@ class Parent:
         except ConnectionError as error:
             if error.__cause__:
                 raise
+            self.close()
             sys.exit(0)
         finally:
             signal.alarm(self._stuck_after_s)
+
+    def close(self) -> None:
+        with self._sending:
+            self._channel.close()
 
     def rest(self, seconds: float) -> list[Any]:
         """All that comes in this time."""

@@ -25,10 +25,19 @@ class Follow(Message, frozen=True):
     """In place of a reply, the connection is sent each `Batch` that the side process is."""
 
 
-SocketRequest = Request | GetStatus | GetFrame | Follow
+class GetSettings(Message, frozen=True):
+    """The running ones, which need not be those of the file."""
+
+
+class Reload(Message, frozen=True):
+    """As SIGHUP. If the config is good and has changed, every connection is closed as it is taken."""
+
+
+SocketRequest = Request | GetStatus | GetFrame | GetSettings | Reload | Follow
 
 
 class Reply(Message, frozen=True):
     status: Status  # once the request was carried out
     service_run: ServiceRun | None = None  # the routine that this connection last asked for, once it is over
     stored: Stored | None = None
+    settings_json: str | None = None

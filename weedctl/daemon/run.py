@@ -17,7 +17,7 @@ from weedctl.daemon.systemd import Systemd
 from weedctl.side import Problem
 
 PRIORITY = 40  # under the kernel's GPIO and USB threads, at 50
-RESTING_TICK_NS = 35_000_000  # well inside the silence that the board allows, and a press of the arm button
+RESTING_TICK_NS = 40_000_000  # well inside the silence that the board allows, and a press of the arm button
 YOUNG_OBJECTS = 700
 FULL_COLLECTION_EVERY_NS = 60_000_000_000
 

@@ -14,7 +14,7 @@ SILENT_NS = 2_000_000_000
 
 
 class TriggeredCamera:
-    """Raises `CameraError` when it is of no more use. Wait for its first frame before firing it a second time."""
+    """Raises `CameraError` once it is useless. Until its first frame, fire it only when it is not `busy`."""
 
     def __init__(self, producer: Producer, plan: CameraPlan) -> None:
         self._plan = plan
@@ -59,7 +59,7 @@ class TriggeredCamera:
         if self._wanted and (not self._pairing.waiting or now_ns - self._fired_ns > OVERDUE_NS):
             self._exposure, self._wanted = self._features.expose(self._wanted), None
             self._written_ns = time.monotonic_ns()
-        if frame:
+        if frame or not self._pairing.waiting:
             self._unanswered_ns = now_ns if self._pairing.waiting else None
         elif self._unanswered_ns is not None:
             if now_ns - max(self._unanswered_ns, self._answered_ns) > OVERDUE_NS:

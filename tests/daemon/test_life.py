@@ -1,0 +1,114 @@
+"""How the daemon starts and ends."""
+
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from hil.realtime.computer import PROGRAM
+from hil.realtime.cost import family
+from hil.scenarios import cruise
+from tests.daemon.stands import is_alive, new_stand, pids
+from weedctl import events
+from weedctl.cli.main import main
+
+
+@pytest.fixture
+def folder():
+    with tempfile.TemporaryDirectory() as name:  # a socket's path must be short
+        yield Path(name)
+
+
+def no_devices(folder, *more):
+    """Every device is looked for in an empty folder."""
+    given = [f"daemon.socket={folder}/control", f"daemon.state_folder={folder}/state", f"board.port={folder}/board"]
+    given += ["gpio.driver=hil", f"gpio.chip={folder}/gpio", f"cameras.producer={folder}/maker.cti", *more]
+    return [word for setting in given for word in ("--set", setting)]
+
+
+def test_with_no_devices_it_gets_ready_names_them_feeds_the_watchdog_and_takes_its_children_along(folder):
+    options = no_devices(folder, "vision.method=bayes")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(folder / "notify"))
+        systemd.settimeout(60)
+        daemon = subprocess.Popen([*PROGRAM, "run", *options], env=os.environ | {"NOTIFY_SOCKET": f"{folder}/notify"})
+        try:
+            while systemd.recv(4096) != b"READY=1":
+                pass
+            while b"row camera needs" not in (news := systemd.recv(4096)) or b"crop camera needs" not in news:
+                pass
+            assert news.startswith(b"WATCHDOG=1\n")
+            status = CliRunner().invoke(main, ["status", *options]).stdout
+            assert all(f"{folder}/{device}" in status for device in ("board", "gpio", "maker.cti"))
+            assert "Picture processing" not in status
+            refusal = CliRunner().invoke(main, ["arm", *options])
+            assert refusal.exit_code == 1
+            assert "This method damages the crop" in refusal.stderr
+            children = list(family(daemon.pid).values())
+        finally:
+            daemon.kill()
+            daemon.wait()
+    until_s = time.monotonic() + 60
+    while any(map(is_alive, children)) and time.monotonic() < until_s:
+        time.sleep(0.05)
+    assert len(children) == 5
+    assert not any(map(is_alive, children))
+    assert "no daemon is running" in CliRunner().invoke(main, ["status", *options]).stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("gpio.driver=nonesuch", "no driver 'nonesuch'"),
+        ("gpio.crop_trigger_line=null", "set cameras.crop.trigger to software"),
+        ("daemon.socket={folder}/notes.txt", "is not a socket"),
+        ("daemon.socket={folder}/" + "x" * 200, "path too long"),
+    ],
+)
+def test_a_config_that_waiting_would_not_mend_is_bad_input(folder, setting, words):
+    (folder / "notes.txt").write_text("mine")
+    options = [*no_devices(folder), "--set", setting.format(folder=folder)]
+    result = subprocess.run([*PROGRAM, "run", *options], capture_output=True, text=True, timeout=60)
+    assert result.returncode == 2
+    assert words in result.stderr
+    assert result.stderr.count("\n") == 1
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_it_sprays_and_sigterm_shuts_the_valves_and_leaves_nothing_behind():
+    with new_stand(cruise, length_m=100) as stand:
+        stand.start()
+        stand.run_until(lambda: stand.is_ready)
+        stand.computer.ask(events.Arm(0))
+        stand.run_until(lambda: stand.rig.board.nozzles and stand.rig.board.master)
+        told, family, daemon = [], pids(stand), stand.computer.process
+        stand.observers.append(lambda entry: told.append(entry.message))
+        daemon.send_signal(signal.SIGTERM)
+        stand.run_until(lambda: daemon.poll() is not None and not stand.computer.status)
+        assert daemon.returncode == 0
+        assert (stand.rig.board.nozzles, stand.rig.board.master) == (0, False)
+        assert any(isinstance(message, events.Disarm) for message in told)
+        assert not any(map(is_alive, family.values()))
+        assert not stand.settings.daemon.socket.exists()
+        assert "Traceback" not in stand.computer.log.read_text()
+
+
+@pytest.mark.soak
+def test_a_kernel_cache_that_a_power_cut_emptied_is_rebuilt(folder):
+    with new_stand() as stand:
+        stand.computer.environment["NUMBA_CACHE_DIR"] = str(folder)
+        stand.start()
+        stand.computer.stop()
+        indexes = list(folder.rglob("*.nbi"))
+        for index in indexes:
+            index.write_bytes(b"")
+        stand.computer.start()
+        stand.run_until(lambda: stand.is_ready, 600)
+        assert indexes
+        assert all(index.stat().st_size for index in indexes)

@@ -1,0 +1,106 @@
+"""Frames and the journal on their way between processes."""
+
+import os
+import socket
+
+import numpy as np
+import pytest
+
+from weedctl import events
+from weedctl.daemon import journal
+from weedctl.daemon.channel import Channel
+from weedctl.daemon.journal import Gaps, Journal
+from weedctl.daemon.messages import Batch
+from weedctl.daemon.perception_process import without_backlog
+from weedctl.daemon.ring import SLOTS, Ring, new_ring
+from weedctl.daemon.side_process import tell
+from weedctl.side import Missed, Note
+
+
+class Listener:
+    def __init__(self, wanted_ids=()):
+        self.seen, self.wanted_ids = [], wanted_ids
+
+    def observe(self, host_ns, message):
+        self.seen.append(message)
+
+    def wants_pixels(self, frame):
+        return frame.trigger.trigger_id in self.wanted_ids
+
+
+@pytest.fixture
+def rings():
+    descriptor = new_ring((4, 6))
+    yield Ring(descriptor, writer=True), Ring(descriptor)
+    os.close(descriptor)
+
+
+@pytest.fixture
+def channels():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        yield Channel(ours, Batch), Channel(theirs, Batch)
+
+
+def frame(number, camera="crop", metering=False):
+    trigger = events.Trigger(number, metering, 0.0, 0.0)
+    return events.Frame(camera, trigger, 1000 + number, "RGB8", np.full((4, 6, 3), number, np.uint8))
+
+
+def drain(sender, reader, part, gaps, ring=None):
+    while sender.unsent_bytes or reader.wait(0):
+        sender.flush()
+        for batch in reader.receive():
+            tell([part], batch, gaps, {"crop": ring})
+
+
+def test_a_frame_that_was_overwritten_is_gone_and_never_mistaken_for_another(rings):
+    writer, reader = rings
+    stored = [writer.store(frame(number)) for number in range(SLOTS + 3)]
+    assert [reader.load(old) for old in stored[:3]] == [None] * 3
+    assert [set(reader.load(kept).pixels.flat) for kept in stored[3:]] == [{n} for n in range(3, SLOTS + 3)]
+
+
+def test_a_backlog_is_dropped_but_for_the_newest_frames_and_every_request(rings):
+    waiting = [
+        (1, "crop"),
+        (1, "row"),
+        (2, "crop", True),
+        (3, "crop"),
+        (3, "row"),
+        (4, "crop", True),
+        (5, "crop", True),
+    ]
+    request, *kept = without_backlog([*(rings[0].store(frame(*each)) for each in waiting), events.NewField()])
+    assert request == events.NewField()
+    assert [(each.frame.trigger.trigger_id, each.frame.camera) for each in kept] == [
+        (3, "row"),
+        (3, "crop"),
+        (5, "crop"),
+    ]
+
+
+def test_pixels_are_copied_only_for_frames_that_a_part_wants(rings, channels):
+    book, part = Journal(), Listener(wanted_ids={2})
+    for number in (1, 2):
+        book.add("perception", 0, rings[0].store(frame(number)))
+    book.send(channels[:1], 0, None)
+    drain(*channels, part, Gaps(), rings[1])
+    assert [seen.pixels.size for seen in part.seen] == [0, 72]
+
+
+def test_a_reader_that_stalls_too_long_costs_bounded_memory_and_is_told_what_it_missed(channels, monkeypatch):
+    monkeypatch.setattr(journal, "MOST_UNSENT_BYTES", 500_000)
+    book, part, gaps = Journal(), Listener(), Gaps()
+    for number in range(201):
+        if number == 200:
+            assert channels[0].unsent_bytes < 520_000
+            drain(*channels, part, gaps)
+        book.add("control", 0, Note("filler", {"number": number, "text": "x" * 10_000}))
+        book.send(channels[:1], 0, None)
+    drain(*channels, part, gaps)
+    *first, missed, last = part.seen
+    assert [note.details["number"] for note in first] == list(range(len(first)))
+    assert len(first) >= 50
+    assert missed == Missed("control", 200 - len(first))
+    assert last.details["number"] == 200
