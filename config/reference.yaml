@@ -107,6 +107,14 @@ crop_camera:
   height_mm: 1000  # 200 to 3000
   # Focal length of the lens, in pixels.
   focal_length_px: 1392  # 50 to 20000
+  # The lens's radial distortion, k1. Below 0 is barrel. `calibrate camera` measures this and the next three.
+  distortion: 0  # -0.3 to 0.3
+  # How far the upright picture's top points to the right of travel.
+  twist_deg: 0  # -10 to 10
+  # How far it looks towards that picture's top, in place of straight down.
+  tilt_ahead_deg: 0  # -10 to 10
+  # How far it looks towards that picture's right.
+  tilt_right_deg: 0  # -10 to 10
   # Exposure is cut short so that the ground moves no further than this.
   max_blur_mm: 1.5  # 0.1 to 10
 
@@ -245,8 +253,7 @@ position:
 
 # What the daemon keeps of each run, in `records` under its state folder.
 record:
-  # `full` adds every raw frame, so that other vision settings can be tried at a desk. It needs a fast, large
-  # disk.
+  # `full` adds every raw frame, to try other vision settings at a desk. It needs a fast, large disk.
   pictures: previews  # none, previews, full
   # Past this the oldest pictures are removed, then the oldest replay inputs. The spray record never is.
   budget_mb: 8000  # 10 to 100000000

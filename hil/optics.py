@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from hil.ground import LEVEL_SUN, Ground, Pose, Scene, View
 from hil.light import OVERCAST, Light
 from hil.sensor import expose, right_exposure, within_limits
+from weedctl.config.cameras import CropCamera
 from weedctl.config.settings import Settings
 from weedctl.events import Camera, Exposure, PixelFormat
 
@@ -49,6 +50,7 @@ class Mount:
     right_mm: float = 0.0
     ahead_mm: float = 0.0
     turn_deg: int = 0
+    k1: float = 0.0
 
     def view(self, pose: Pose, twist_deg: float = 0.0, margin_px: int = 0) -> View:
         yaw, pitch, roll = map(math.radians, (pose.yaw_deg + self.yaw_deg + twist_deg, self.pitch_deg, self.roll_deg))
@@ -109,8 +111,8 @@ class Optics:
         return pixels
 
     def _scene(self, pose: Pose, light: Light) -> Scene:
-        if self.flaws.k1:
-            margin_px, source = _undistortion(self.mount, self.flaws.k1)
+        if k1 := self.mount.k1 + self.flaws.k1:
+            margin_px, source = _undistortion(self.mount, k1)
             ideal = self.ground.paint(self.mount.view(pose, self.flaws.twist_deg, margin_px), light)
             scene = np.asarray(cv2.remap(ideal, *source, cv2.INTER_LINEAR), np.uint8)
         else:
@@ -136,10 +138,7 @@ class CropOptics(Optics):
 
     def __init__(self, settings: Settings, ground: Ground, seed: int, flaws: Flaws = Flaws()) -> None:
         camera = settings.crop_camera
-        mount = Mount(
-            camera.across_px, camera.along_px, camera.focal_length_px, camera.height_mm, turn_deg=camera.turn_deg
-        )
-        super().__init__("crop", mount, ground, seed, flaws)
+        super().__init__("crop", _crop_mount(camera), ground, seed, flaws)
         self._board = camera.grey_board
 
     def _scene(self, pose: Pose, light: Light) -> Scene:
@@ -189,6 +188,28 @@ class RowOptics(Optics):
         if self._automatic:
             self.exposure = right_exposure("row", light)
         return super().capture(pose, light, speed_m_s, metering)
+
+
+def _crop_mount(camera: CropCamera) -> Mount:
+    """A tilted camera is set back, so that the middle of its picture stays on the rig's origin."""
+    ahead, right = math.radians(camera.tilt_ahead_deg), math.radians(camera.tilt_right_deg)
+    lean = math.acos(math.cos(ahead) * math.cos(right))
+    towards = math.atan2(math.sin(right), math.sin(ahead) * math.cos(right))
+    roll = -math.atan2(math.sin(right) * math.cos(ahead), math.sin(ahead))
+    yaw, back_mm = math.radians(camera.twist_deg) + towards, camera.height_mm * math.tan(lean)
+    return Mount(
+        camera.across_px,
+        camera.along_px,
+        camera.focal_length_px,
+        camera.height_mm,
+        90 - math.degrees(lean),
+        math.degrees(yaw),
+        math.degrees(roll),
+        -back_mm * math.sin(yaw),
+        -back_mm * math.cos(yaw),
+        camera.turn_deg,
+        camera.distortion,
+    )
 
 
 def _coarse(scene: Scene) -> Scene:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from hil.ground import Pose
+from hil.optics import CropOptics
 from weedctl.config.cameras import CropCamera, GreyBoard
 from weedctl.config.settings import Settings
 from weedctl.config.sprayer import Crop
@@ -51,6 +53,10 @@ def spot_error_mm(pixel_format, turn_deg, mm_per_px):
     x_mm, y_mm = (columns - size_px[1] / 2) * mm_per_px, (size_px[0] / 2 - rows) * mm_per_px
     spot = 0.2 + 0.7 * np.exp(-((x_mm - SPOT_MM[0]) ** 2 + (y_mm - SPOT_MM[1]) ** 2) / 150)
     view = Door(rig(mm_per_px, turn_deg, size_px)).admit(frame_of(np.dstack([spot] * 3), pixel_format, turn_deg))
+    return off_the_spot_mm(view)
+
+
+def off_the_spot_mm(view):
     weights = np.maximum(decode(view.bgr) - 0.22, 0)
     down, across = ((np.indices(view.bgr.shape)[:2] + 0.5) * weights).sum(axis=(1, 2)) / weights.sum(axis=(0, 1))
     return np.hypot(view.left_mm + across * PIXEL_MM - SPOT_MM[0], view.front_mm - down * PIXEL_MM - SPOT_MM[1]).max()
@@ -96,3 +102,30 @@ def test_the_reference_grid_and_its_grey_board():
     # The box reaches from x = -355 to -287, and 56 mm each way along travel.
     assert view.left_mm + np.array([columns.min(), columns.max() + 1]) * CELL_MM == pytest.approx([-360, -280])
     assert view.front_mm - np.array([rows.min(), rows.max() + 1]) * CELL_MM == pytest.approx([60, -60])
+
+
+@pytest.mark.parametrize(("turn_deg", "mm_per_px"), [(0, 0.7), (90, 0.7), (270, 0.3)])
+@pytest.mark.parametrize("pixel_format", ["BayerGR8", "RGB8"])
+def test_twist_tilt_and_distortion_are_taken_out(pixel_format, turn_deg, mm_per_px):
+    size_px = (int(300 / mm_per_px), int(220 / mm_per_px))
+    flaws = {"distortion": -0.2, "twist_deg": 3, "tilt_ahead_deg": -2, "tilt_right_deg": 4}
+    settings = rig(mm_per_px, turn_deg, size_px)
+    camera = settings.crop_camera.model_copy(update={"height_mm": 300, "focal_length_px": 300 / mm_per_px, **flaws})
+    settings = Settings(crop_camera=camera, crop=Crop(canopy_height_mm=0))
+    # The simulator's camera, which shares no geometry with the door, says where each pixel looks.
+    pinhole = CropOptics(settings, None, 0).mount.view(Pose(0, 0))
+    middle = (np.array(size_px)[:, None] - 1) / 2
+    shown = ideal = np.indices(size_px).reshape(2, -1) - middle
+    for _ in range(20):
+        ideal = shown / (1 + camera.distortion * (ideal**2).sum(axis=0) / camera.focal_length_px**2)
+    x_mm, y_mm = pinhole.soil_mm(*(ideal + middle)[::-1]).reshape(2, *size_px)
+    spot = 0.2 + 0.7 * np.exp(-((x_mm - SPOT_MM[0]) ** 2 + (y_mm - SPOT_MM[1]) ** 2) / 150)
+    view = Door(settings).admit(frame_of(np.dstack([spot] * 3), pixel_format, turn_deg))
+    assert off_the_spot_mm(view) < 0.1
+
+
+def test_corners_that_a_twisted_camera_misses_are_unseen():
+    settings = Settings(crop_camera=CropCamera(twist_deg=3, grey_board=GreyBoard(enabled=False)))
+    seen = Door(settings).admit(frame_of(np.zeros((1392, 1040, 3)), "BayerRG8")).seen
+    assert not seen[[0, 0, -1, -1], [0, -1, 0, -1]].any()
+    assert seen[5:-5, 6:-6].all()

@@ -44,6 +44,14 @@ class CropCamera(Section):
     """Height of the lens above the soil."""
     focal_length_px: float = Field(1392, ge=50, le=20_000)
     """Focal length of the lens, in pixels."""
+    distortion: float = Field(0, ge=-0.3, le=0.3)
+    """The lens's radial distortion, k1. Below 0 is barrel. `calibrate camera` measures this and the next three."""
+    twist_deg: float = Field(0, ge=-10, le=10)
+    """How far the upright picture's top points to the right of travel."""
+    tilt_ahead_deg: float = Field(0, ge=-10, le=10)
+    """How far it looks towards that picture's top, in place of straight down."""
+    tilt_right_deg: float = Field(0, ge=-10, le=10)
+    """How far it looks towards that picture's right."""
     max_blur_mm: float = Field(1.5, ge=0.1, le=10)
     """Exposure is cut short so that the ground moves no further than this."""
     exposure: ExposureLimits = ExposureLimits()

@@ -4,18 +4,27 @@ from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
 
+from weedctl.config.calibration import lay_calibration
 from weedctl.config.reader import Reader
 from weedctl.config.settings import Settings
 from weedctl.config.workable import conflicts
 
 
-def load_settings(path: Path | None, overrides: Sequence[str] = ()) -> Settings:
-    """With no file, the overrides apply to the reference rig. Raises `InputError`."""
-    reader = Reader(Settings)
+def load_settings(path: Path | None, overrides: Sequence[str] = (), base: Settings | None = None) -> Settings:
+    """The file, its calibration over that, and the overrides over both. Under all is `base`, or the reference rig.
+
+    Raises `InputError`.
+    """
+    reader = Reader(Settings, base)
     if path is not None:
         reader.add_file(path)
+        lay_calibration(reader, path)
     for override in overrides:
         reader.add_override(override)
+    return workable_settings(reader)
+
+
+def workable_settings(reader: Reader[Settings]) -> Settings:
     settings = reader.result()
     for conflict in conflicts(settings):
         # The defaults work, so the line to show is one that departs from them.

@@ -31,9 +31,9 @@ def read_file(path: Path, model: type[Model]) -> Model:
 class Reader(Generic[Model]):
     """Lays files and overrides over a model's defaults, each over those before, and remembers who wrote what."""
 
-    def __init__(self, model: type[Model]) -> None:
+    def __init__(self, model: type[Model], base: Model | None = None) -> None:
         self._model = model
-        self._values: dict[str, Any] = {}
+        self._values: dict[str, Any] = dict(base or {})
         self._places: dict[Key, Place] = {}
         self._top = Place("")
 
@@ -46,6 +46,10 @@ class Reader(Generic[Model]):
 
     def add_override(self, override: str) -> None:
         self._values = self._section(parse_override(override), self._model, (), self._values)
+
+    def add_value(self, section: str, name: str, value: object, place: Place) -> None:
+        self._values.setdefault(section, {})[name] = value
+        self._places[section, name] = place
 
     def result(self) -> Model:
         try:

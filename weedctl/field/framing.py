@@ -38,7 +38,7 @@ class Framing:
             "crop_camera": {
                 "along_px": self._rows,
                 "across_px": self._photos.shape[1],
-                "turn_deg": 0,
+                **dict.fromkeys(("turn_deg", "distortion", "twist_deg", "tilt_ahead_deg", "tilt_right_deg"), 0),
                 "focal_length_px": camera.height_mm / spec.mm_per_px,
                 "grey_board": GreyBoard(enabled=False),
             },

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from weedctl.config.settings import Settings
 from weedctl.events import Frame
+from weedctl.vision import crop_lens
 from weedctl.vision.colour import RED_SITE, Gains, develop_bayer, develop_linear
+from weedctl.vision.remap import Remap
 from weedctl.vision.view import CELL_MM, CELL_PX, PIXEL_MM, GroundView
 
 BOARD_RIM_PX = 4  # the board's edge is blurred, and its box is placed by eye
@@ -25,7 +27,8 @@ class Door:
     def __init__(self, settings: Settings) -> None:
         camera = self._camera = settings.crop_camera
         # Leaves stand between the soil and the canopy's top; halfway up, neither is far out of place.
-        self._mm_per_px = (camera.height_mm - settings.crop.canopy_height_mm / 2) / camera.focal_length_px
+        self._leaf_mm = settings.crop.canopy_height_mm / 2
+        self._mm_per_px = (camera.height_mm - self._leaf_mm) / camera.focal_length_px
         self._fresh_mm = settings.wheel.trigger_every_mm / 2
         half_columns, half_rows = (
             int((size_px + 1) / 2 * self._mm_per_px / CELL_MM) for size_px in (camera.across_px, camera.along_px)
@@ -34,24 +37,30 @@ class Door:
         self.cells_shape = (2 * half_rows, 2 * half_columns)
         upright = (camera.along_px, camera.across_px)
         self.sensor_shape = upright[::-1] if camera.turn_deg % 180 else upright
-        self._seen = self._clear_of_board()
-        self._grid_to_sensor = self._sampling_matrix()
+        rows, columns = self.cells_shape[::-1] if camera.turn_deg % 180 else self.cells_shape
+        self._grid_size = (columns * CELL_PX, rows * CELL_PX)
+        self._seen = self._seen_cells()
+        self._matrix: NDArray[np.float64] | None = None
+        self._remaps: dict[int, Remap] = {}
+        if camera.distortion or camera.twist_deg or camera.tilt_ahead_deg or camera.tilt_right_deg:
+            # Now, so that no real frame waits while its map is worked out.
+            height, width = self.sensor_shape
+            self._resample(np.zeros((height // 2, width // 2, 4), np.uint8), 2)
+            self._resample(np.zeros((height, width, 4), np.uint8), 1)
+        else:  # where it has only to scale, OpenCV is twice as quick as a map
+            origin, right, below = self._on_sensor(np.array([[0, 1, 0], [0, 0, 1]])).T
+            self._matrix = np.column_stack([right - origin, below - origin, origin])
 
     def to_picture_px(
         self, x_mm: NDArray[np.float64], y_mm: NDArray[np.float64]
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The camera model: the column and row at which the upright picture shows a point of the frame.
-
-        A small rotation of the mount belongs here alone. Lens distortion does too, but is not affine, so
-        `_resample` would then need a map of this function in place of its matrix.
-        """
-        return self._camera.across_px / 2 + x_mm / self._mm_per_px, self._camera.along_px / 2 - y_mm / self._mm_per_px
+        """The column and row at which the upright picture shows a point of the view."""
+        return crop_lens.to_picture_px(self._camera, x_mm, y_mm, self._leaf_mm)
 
     def admit(self, frame: Frame, gains: Gains = (1.0, 1.0, 1.0)) -> GroundView:
         """`gains` correct a linear frame's light and colour. A photo is taken as it is."""
         if frame.pixel_format in RED_SITE:
-            binned = develop_bayer(frame.pixels, frame.pixel_format, gains)
-            bgr = np.asarray(cv2.cvtColor(self._resample(binned, 2), cv2.COLOR_BGRA2BGR), np.uint8)
+            bgr = self._resample(develop_bayer(frame.pixels, frame.pixel_format, gains), 2)
         else:
             bgr = self._resample(frame.pixels, 1)
             if frame.pixel_format != "sRGB":
@@ -72,34 +81,39 @@ class Door:
             even = picture[: 2 * height, : 2 * width]
             picture = np.asarray(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
             binning *= 2
-        matrix = self._grid_to_sensor / binning
-        matrix[:, 2] -= 0.5  # OpenCV counts from the first pixel's centre
-        rows, columns = self.cells_shape[::-1] if self._camera.turn_deg % 180 else self.cells_shape
-        size = (columns * CELL_PX, rows * CELL_PX)
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return np.asarray(cv2.warpAffine(picture, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE), np.uint8)
+        if self._matrix is not None:
+            matrix = self._matrix / binning
+            matrix[:, 2] -= 0.5  # OpenCV counts from the first pixel's centre
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            grid = cv2.warpAffine(picture, matrix, self._grid_size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        else:
+            if binning not in self._remaps:
+                columns, rows = self._on_sensor(np.indices(self._grid_size[::-1])[::-1]) / binning - 0.5
+                self._remaps[binning] = Remap(columns, rows, picture.shape[:2])
+            padded = picture if picture.shape[2] == 4 else cv2.cvtColor(picture, cv2.COLOR_BGR2BGRA)
+            grid = self._remaps[binning].apply(np.asarray(padded, np.uint8))
+        return np.asarray(grid if grid.shape[2] == 3 else cv2.cvtColor(grid, cv2.COLOR_BGRA2BGR), np.uint8)
 
-    def _sampling_matrix(self) -> NDArray[np.float64]:
+    def _on_sensor(self, pixels: NDArray[np.intp]) -> NDArray[np.float64]:
         """From the grid, laid the way the sensor lies, to the sensor. Turning afterwards is kinder to the cache."""
         camera, turns = self._camera, self._camera.turn_deg // 90
-        rows, columns = self.cells_shape
-        first_pixels = np.array([[0.5, 1.5, 0.5], [0.5, 0.5, 1.5]])
-        grid_size = (columns * CELL_PX, rows * CELL_PX)
-        across, down = _turned(first_pixels, grid_size[::-1] if turns % 2 else grid_size, turns)
+        across, down = _turned(pixels + 0.5, self._grid_size, turns)
         in_picture = np.array(self.to_picture_px(self.left_mm + across * PIXEL_MM, self.front_mm - down * PIXEL_MM))
-        origin, right, below = _turned(in_picture, (camera.across_px, camera.along_px), -turns).T
-        return np.column_stack([right - origin, below - origin, origin])
+        return _turned(in_picture, (camera.across_px, camera.along_px), -turns)
 
-    def _clear_of_board(self) -> NDArray[np.bool_]:
-        board = self._camera.grey_board
-        if not board.enabled:
-            return np.ones(self.cells_shape, np.bool_)
+    def _seen_cells(self) -> NDArray[np.bool_]:
+        """Those that the picture shows, clear of the grey board."""
+        camera, board = self._camera, self._camera.grey_board
         down_mm, across_mm = (np.indices(self.cells_shape) + 0.5) * CELL_MM
         column, row = self.to_picture_px(self.left_mm + across_mm, self.front_mm - down_mm)
+        rim_px = CELL_MM / 4 / self._mm_per_px - 0.5
+        shown = np.minimum.reduce([column, camera.across_px - column, row, camera.along_px - row]) > rim_px
+        if not board.enabled:
+            return np.asarray(shown)
         reach_px = BOARD_RIM_PX + math.ceil(CELL_MM / 2 / self._mm_per_px)
         beside = np.abs(column - board.left_px - board.width_px / 2) > board.width_px / 2 + reach_px
         beyond = np.abs(row - board.top_px - board.height_px / 2) > board.height_px / 2 + reach_px
-        return np.asarray(beside | beyond)
+        return np.asarray(shown & (beside | beyond))
 
 
 def _turned(points: NDArray[np.float64], size: tuple[int, int], turns: int) -> NDArray[np.float64]:

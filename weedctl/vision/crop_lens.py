@@ -1,0 +1,29 @@
+"""The crop camera's geometry. It loads neither numba nor OpenCV, so any process may draw with it."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weedctl.config.cameras import CropCamera
+
+
+def to_picture_px(
+    camera: CropCamera, x_mm: NDArray[np.float64], y_mm: NDArray[np.float64], z_mm: float = 0.0
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The column and row, from the upright picture's corner, that show a point of the frame.
+
+    The frame's origin is the soil in the middle of the picture, so a tilt moves the lens and not the origin.
+    """
+    twist, ahead, right = map(math.radians, (camera.twist_deg, camera.tilt_ahead_deg, camera.tilt_right_deg))
+    across_mm = x_mm * math.cos(twist) - y_mm * math.sin(twist)
+    along_mm = x_mm * math.sin(twist) + y_mm * math.cos(twist)
+    up_mm = z_mm * math.cos(ahead) - along_mm * math.sin(ahead)
+    along_mm = z_mm * math.sin(ahead) + along_mm * math.cos(ahead)
+    axis_mm = camera.height_mm / (math.cos(ahead) * math.cos(right))
+    depth_mm = axis_mm - up_mm * math.cos(right) + across_mm * math.sin(right)
+    across_mm = across_mm * math.cos(right) + up_mm * math.sin(right)
+    off_axis2 = (across_mm**2 + along_mm**2) / depth_mm**2
+    # Far outside the picture a barrel's polynomial turns back, and would bring points in again.
+    px_per_mm = camera.focal_length_px / depth_mm * np.maximum(1 + camera.distortion * off_axis2, 2 / 3)
+    return camera.across_px / 2 + across_mm * px_per_mm, camera.along_px / 2 - along_mm * px_per_mm
