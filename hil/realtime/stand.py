@@ -25,6 +25,7 @@ from weedctl.events import Camera
 
 STEP_S = 0.002
 READY_WITHIN_S = 300  # the first start compiles the kernels
+NEEDED = frozenset({"crop-camera", "row-camera", "encoder", "perception", "side"})
 
 
 class Stand:
@@ -71,8 +72,7 @@ class Stand:
     def is_ready(self) -> bool:
         """Whether the daemon has all its devices. The board is not asked for until the rig's clock runs."""
         status = self.computer.status
-        not_needed = ("record", "position") if self.origin_ns else ("record", "position", "board")
-        return status is not None and not status.problems.keys() - not_needed
+        return status is not None and not status.problems.keys() & (NEEDED | {"board"} if self.origin_ns else NEEDED)
 
     def start(self) -> None:
         """Starts the daemon. Once it is ready, the board is plugged in and the rig's clock begins."""
@@ -144,6 +144,9 @@ def _wired(settings: Settings, folder: Path, has_receiver: bool) -> Settings:
     values["cameras"]["producer"] = build_producer(folder)
     for camera in ("crop", "row"):
         values["cameras"][camera].update(serial_number=serial_number(camera), trigger_input=WIRED_INPUT)
+    values["cab"]["address"] = "127.0.0.1"
+    if "port" not in settings.cab.model_fields_set:
+        values["cab"]["port"] = 0
     gpio = values["gpio"]
     gpio.update(driver="hil", chip=str(folder / "gpio"))
     if gpio["lift_line"] is None:  # the simulated rig has the switch

@@ -28,7 +28,7 @@ def folder():
 def no_devices(folder, *more):
     """Every device is looked for in an empty folder."""
     given = [f"daemon.socket={folder}/control", f"daemon.state_folder={folder}/state", f"board.port={folder}/board"]
-    given += ["gpio.driver=hil", f"gpio.chip={folder}/gpio", f"cameras.producer={folder}/maker.cti", *more]
+    given += ["gpio.driver=hil", f"gpio.chip={folder}/gpio", f"cameras.producer={folder}/maker.cti", "cab.port=0", *more]
     return [word for setting in given for word in ("--set", setting)]
 
 
