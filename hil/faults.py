@@ -33,6 +33,8 @@ KINDS = {
     "encoder-dead": Kind(1.5),
     "pressure-lost": Kind(2.0, needs_arming=True),
     "row-lost": Kind(0.0, LOST_ROW_MM),
+    "disk-full": Kind(3.0),
+    "fix-lost": Kind(5.0),
 }
 
 

@@ -45,6 +45,8 @@ class Number(click.FloatRange):
 @click.option(
     "--out", type=FILE_PATH, metavar="DIR", help=f"For pictures. Default: {DEFAULT_OUT}, or none with --json."
 )
+@click.option("--record", type=FILE_PATH, metavar="FILE", help="Write a log of the run, with its raw frames.")
+@click.option("--no-gnss", is_flag=True, help="Leave the satellite receiver off the rig.")
 @click.option("--realtime", is_flag=True, help="Run the real daemon against the rig, on the wall clock.")
 @click.option("--cab", type=click.IntRange(0, 65535), metavar="PORT", help="Serve the cab page, paced to the clock.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
@@ -61,6 +63,8 @@ def command(
     bounce: float | None,
     truths: tuple[str, ...],
     out: Path | None,
+    record: Path | None,
+    no_gnss: bool,
     realtime: bool,
     cab: int | None,
     as_json: bool,
@@ -75,7 +79,7 @@ def command(
     \b
     Faults: host-freeze, host-kill, serial-unplug, serial-noise, board-reset,
     camera-unplug, frame-drop, frame-late, lens-dark, encoder-dead,
-    pressure-lost, row-lost.
+    pressure-lost, row-lost, disk-full, fix-lost.
     """
     from hil.faults import parse_fault
     from hil.outputs import Outputs
@@ -87,8 +91,8 @@ def command(
 
     if field and length:
         raise InputError("--length does not go with --field: the photos give the length.")
-    if cab is not None and (realtime or as_json or out):
-        raise InputError("--cab scores nothing, so it goes with none of --realtime, --json and --out.")
+    if cab is not None and (realtime or as_json or out or record):
+        raise InputError("--cab scores nothing, so it goes with none of --realtime, --json, --out and --record.")
     name = name or ("overcast" if field else "clouds")
     scenario = SCENARIOS[name]
     changes = {key: value for key, value in (("slip_pct", slip), ("bounce_mm", bounce)) if value is not None}
@@ -97,6 +101,7 @@ def command(
     given = [
         "vision.accept_crop_damage=true",  # no real crop is at stake
         *(photo_overrides(field) if field else ()),
+        *(["record.pictures=full"] if record else ()),
         *overrides,
         *([f"vision.method={method}"] if method else ()),
     ]
@@ -117,13 +122,16 @@ def command(
         if realtime:
             from hil.realtime.run import RealtimeRun
 
-            scores = RealtimeRun(world, settings, outputs.score).run(progress)
+            scores = RealtimeRun(world, settings, outputs.score).run(progress, record, has_receiver=not no_gnss)
         else:
+            from hil.gnss import Navigation
+            from hil.recording import run_recorded
             from hil.simulation import Simulation
 
             simulation = Simulation(world, settings, outputs.score)
-            simulation.host.sources.append(progress)
-            scores = simulation.run()
+            navigation = Navigation(simulation.host, simulation.rig, settings, has_receiver=not no_gnss)
+            simulation.host.sources += [progress, navigation]
+            scores = run_recorded(simulation, settings, record)
     length_m = sum(end_mm - start_mm for start_mm, end_mm in world.route.rows_mm) / 1000
     run = {"scenario": name, "method": settings.vision.method, "speed_m_s": speed, "length_m": length_m, "seed": seed}
     figures = {"version": 1, **run, **scores}

@@ -13,7 +13,7 @@ class Record(Section):
     """What the daemon keeps of each run, in `records` under its state folder."""
 
     pictures: Literal["none", "previews", "full"] = "previews"
-    """`full` adds every raw frame, so that other vision settings can be tried at a desk. It needs a fast, large disk."""
+    """`full` adds every raw frame, to try other vision settings at a desk. It needs a fast, large disk."""
     budget_mb: float = Field(8000, ge=10, le=100_000_000)
     """Past this the oldest pictures are removed, then the oldest replay inputs. The spray record never is."""
     keep_free_mb: float = Field(500, ge=0, le=1_000_000)

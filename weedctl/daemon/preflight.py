@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from weedctl.config.boundary import load_boundary
 from weedctl.config.load import load_settings
 from weedctl.config.settings import Settings
 from weedctl.devices.camera_plan import camera_plans
@@ -16,4 +17,5 @@ def runnable_settings(config: Path | None, overrides: Sequence[str]) -> Settings
     camera_plans(settings)
     find_driver(settings.gpio.driver)
     load_rig_model(settings)
+    load_boundary(settings.position)
     return settings

@@ -28,7 +28,7 @@ from weedctl.vision.runtime import tune_process
 from weedctl.vision.species.model import SpeciesModel
 from weedctl.vision.standstill import StandstillCheck
 from weedctl.vision.vegetation import find_vegetation
-from weedctl.vision.view import CELL_MM, Verdict
+from weedctl.vision.view import CELL_MM, GroundView, Verdict
 
 
 class Perception:
@@ -68,6 +68,14 @@ class Perception:
     def sight_photo(self, frame: Frame, shown_rows: NDArray[np.bool_]) -> Sighting:
         """As `handle`, for an upright photo in which only `shown_rows` hold a picture."""
         return self._sight(frame, self._meter(frame), self._door.cell_rows_within(shown_rows))
+
+    def view(self, frame: Frame) -> GroundView | None:
+        """Takes a crop frame for its light alone, and returns it as a classifier would get it. None if it misfits."""
+        if frame.pixels.shape[:2] != self._door.sensor_shape:
+            return None
+        if frame.pixel_format != "sRGB":
+            self._exposure.take(frame, self._meter(frame))
+        return self._door.admit(frame, self._exposure.gains)
 
     def _start_field(self, sensitivity: Sensitivity) -> None:
         self._row_tracker = RowTracker(self._settings)

@@ -1,0 +1,106 @@
+"""Records a simulated run into one file."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from hil.faults import Faults
+from hil.side import Side
+from hil.simulation import Simulation
+from weedctl.config.settings import Settings
+from weedctl.errors import InputError, RunError
+from weedctl.events import Message
+from weedctl.record.format import TOPICS
+from weedctl.record.log import Log
+from weedctl.record.log_file import LogFile, create, new_header
+from weedctl.record.recorder import Recorder, Spools
+from weedctl.record.scan import Scan
+from weedctl.record.spool import Spool
+
+
+class VirtualDisk:
+    """A real file, on a disk that the `disk-full` fault fills."""
+
+    def __init__(self, path: Path, faults: Faults) -> None:
+        self._file, self._faults = create(path), faults
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def write(self, data: bytearray, /) -> int | None:
+        if "disk-full" in self._faults.active:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return self._file.write(data)
+
+
+def clear_for_log(path: Path) -> None:
+    """Only an earlier simulated log is replaced."""
+    if path.exists() and path.stat().st_size:
+        try:
+            header = Scan(path).header
+        except InputError:
+            raise InputError(f"{path} is in the way, and is not a log. Move it, or choose another name.") from None
+        if header and header.rig == "real":
+            raise InputError(f"{path} is a rig's log. Choose another name.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a file. Choose another name.")
+    path.unlink(missing_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def record(simulation: Simulation, settings: Settings, side: Side, path: Path) -> Recorder:
+    """`side.close()` finishes the file. The virtual clock waits for the disk, so nothing is lost to a slow one."""
+    clear_for_log(path)
+    host, faults = simulation.host, simulation.rig.faults
+    disk, header = VirtualDisk(path, faults), new_header(settings, as_published=True, simulated=True)
+    spool = Spool(lambda: LogFile(lambda: disk, header, indexed=True))
+    recorder, controller = Recorder(settings, side.ask, Spools(spool, spool, spool)), host.controller
+
+    def notice_restart(host_ns: int, message: Message) -> None:
+        nonlocal controller
+        if host.controller is not controller:
+            controller = host.controller
+            recorder.restart()
+
+    def keep_last(last: Message) -> None:
+        if "host-kill" not in faults.active:  # a daemon that is stopped records its last shots; a killed one cannot
+            recorder.observe(host.host_ns, last)
+
+    host.observers.append(notice_restart)
+    host.mourners.append(keep_last)
+    side.add(recorder)
+    return recorder
+
+
+def run_recorded(simulation: Simulation, settings: Settings, path: Path | None) -> dict[str, Any]:
+    """The run's figures, with what the recorder had to show. `disk-full` needs a recorder, so it gets one anyway."""
+    if path is None:
+        if all(fault.name != "disk-full" for fault in simulation.world.faults):
+            return simulation.run()
+        with tempfile.TemporaryDirectory(prefix="weedctl-") as folder:
+            return run_recorded(simulation, settings, Path(folder) / "run.mcap")
+    with closing(Side(simulation.host)) as side:
+        recorder = record(simulation, settings, side, path)
+        figures = simulation.run()
+        simulation.rig.faults.active.pop("disk-full", None)  # the faults end with the run
+    if recorder.unsaved:
+        raise RunError(f"{path} could not be finished: {recorder.unsaved}.")
+    return figures | {"pictures_not_recorded": recorder.pictures_lost}
+
+
+def join(folders: Sequence[Path], path: Path) -> None:
+    """The logs of a real daemon on a simulated rig, as one file."""
+    logs = [log for log in map(Log, folders) if log.header]
+    file = LogFile(lambda: create(path), new_header(logs[0].settings, simulated=True), indexed=True)
+    for log in logs:
+        for host_ns, topic, data in log.items(TOPICS):
+            file.add(topic, host_ns, data)
+            file.hand_over()
+    file.close()

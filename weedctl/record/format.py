@@ -1,0 +1,93 @@
+"""What a log holds. docs/recording.md describes it for other programs."""
+
+from typing import Literal
+
+import msgspec
+
+from weedctl import events
+from weedctl.events import Message
+from weedctl.side import Missed, Note, PerceptionStarted
+
+VERSION = 1
+NAME = "weedctl"  # of the writing library, and of the metadata record that holds the `Header`
+
+RECORD = "/weedctl/record"
+INPUTS = "/weedctl/inputs"
+FRAMES = "/weedctl/frames"
+PREVIEWS: dict[events.Camera, str] = {"crop": "/camera/crop", "row": "/camera/row"}
+POSITION = "/position"
+STATE = "/state"
+TOPICS = (RECORD, INPUTS, FRAMES, *PREVIEWS.values(), POSITION, STATE)
+"""In the order of their channel numbers, which count from 1."""
+
+RECORD_FILE, INPUT_FILES, PICTURE_FILES = "record.mcap", "inputs-*.mcap", "pictures-*.mcap"
+
+
+class Header(msgspec.Struct, frozen=True):
+    """All text, as MCAP's metadata is."""
+
+    version: str
+    log: str  # the same in each file of one log
+    settings: str  # JSON
+    processor: str
+    methods: Literal["guarded", "as-published"]
+    rig: Literal["real", "simulated"]
+
+
+class Survey(Message, frozen=True):
+    """One frame's own ground, in figures. `odo_mm` is the reading as the nozzles pass its middle."""
+
+    odo_mm: float
+    ground_m2: float
+    weeds: int
+    row_width_mm: float | None
+    board_level: float | None
+    feature_means: dict[str, tuple[float, float, float]]
+
+
+ClockSource = Literal["satellite", "phone", "computer"]
+"""The most trusted first."""
+
+
+class Clock(Message, frozen=True):
+    """UTC less the host's monotonic clock."""
+
+    source: ClockSource
+    offset_ns: int
+
+
+class PicturesLost(Message, frozen=True):
+    count: int
+
+
+Recorded = (
+    events.Shot
+    | events.Stretch
+    | events.StateChanged
+    | events.BarPosition
+    | events.ServiceRun
+    | Survey
+    | Clock
+    | Note
+    | Missed
+    | PicturesLost
+)
+
+Input = (
+    events.ControllerEvent
+    | events.Trigger
+    | events.BoardCommand
+    | events.PerceptionEvent
+    | events.Exposure
+    | PerceptionStarted
+    | Missed
+)
+"""What the core was given, and what it told the devices, in the order of delivery. A `Frame` has no pixels here."""
+
+
+class Batch(msgspec.Struct, frozen=True):
+    """One message of `RECORD` or `INPUTS`. A gap in `number` is a loss, and a new `run` is a new Controller."""
+
+    run: str
+    number: int
+    entries: list[tuple[int, Recorded | Input]]  # host_ns, and what happened

@@ -1,0 +1,76 @@
+"""Messages in Foxglove's own schemas, as JSON, so that its viewer shows pictures, position and state."""
+
+import msgspec
+
+from weedctl.events import BarPosition, StateChanged
+from weedctl.reasons import FAULTS, WORDS
+from weedctl.record.format import POSITION, PREVIEWS, STATE
+
+INFO, ERROR = 2, 4
+COVARIANCE_UNKNOWN = 0
+
+
+class Time(msgspec.Struct):
+    sec: int
+    nsec: int
+
+    @property
+    def host_ns(self) -> int:
+        return self.sec * 10**9 + self.nsec
+
+
+class CompressedImage(msgspec.Struct):
+    timestamp: Time
+    frame_id: str
+    data: bytes
+    format: str
+
+
+class LocationFix(msgspec.Struct):
+    timestamp: Time
+    frame_id: str
+    latitude: float
+    longitude: float
+    altitude: float
+    position_covariance: list[float]
+    position_covariance_type: int
+
+
+class Log(msgspec.Struct):
+    timestamp: Time
+    level: int
+    message: str
+    name: str
+    file: str
+    line: int
+
+
+KINDS: dict[str, type] = {**dict.fromkeys(PREVIEWS.values(), CompressedImage), POSITION: LocationFix, STATE: Log}
+
+
+def schema(kind: type) -> tuple[str, bytes]:
+    """Its name and JSON Schema. The viewer follows no references, so the time is written out in place."""
+    _, parts = msgspec.json.schema_components([kind])
+    whole, name = parts[kind.__name__], f"foxglove.{kind.__name__}"
+    whole["properties"]["timestamp"] = parts["Time"] | {"title": "time"}
+    return name, msgspec.json.encode(whole | {"title": name})
+
+
+def image(exposed_ns: int, camera: str, jpeg: bytes) -> bytes:
+    return msgspec.json.encode(CompressedImage(_time(exposed_ns), camera, jpeg, "jpeg"))
+
+
+def location(host_ns: int, bar: BarPosition) -> bytes:
+    latitude, longitude = float(bar.latitude_deg), float(bar.longitude_deg)
+    return msgspec.json.encode(
+        LocationFix(_time(host_ns), "bar", latitude, longitude, 0.0, [0.0] * 9, COVARIANCE_UNKNOWN)
+    )
+
+
+def log(host_ns: int, state: StateChanged) -> bytes:
+    words = WORDS[state.hold] if state.hold else "Spraying."
+    return msgspec.json.encode(Log(_time(host_ns), ERROR if state.hold in FAULTS else INFO, words, "weedctl", "", 0))
+
+
+def _time(host_ns: int) -> Time:
+    return Time(*divmod(int(host_ns), 10**9))

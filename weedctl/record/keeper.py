@@ -1,0 +1,99 @@
+"""The daemon's recorder: one folder a start, written from threads of its own, within the disk budget."""
+
+import itertools
+import logging
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+
+from weedctl.config.settings import Settings
+from weedctl.events import Message
+from weedctl.record import notes, shelf
+from weedctl.record.format import INPUT_FILES, PICTURE_FILES, RECORD_FILE
+from weedctl.record.log_file import Disk, LogFile, create, new_header
+from weedctl.record.recorder import Recorder, Spools
+from weedctl.record.spool import BackgroundSpool
+from weedctl.side import Ask, Note
+
+TIDY_EVERY_S = 10.0
+LARGEST_FILE_BYTES = 250e6
+FILES_A_BUDGET = 20
+
+log = logging.getLogger(__name__)
+
+
+class Keeper(Recorder):
+    def __init__(self, settings: Settings, ask: Ask, *, simulated: bool = False) -> None:
+        self._limits, self._records = settings.record, shelf.records_folder(settings)
+        self._default_field = settings.job.field
+        self._header = new_header(settings, as_published=simulated, simulated=simulated)
+        self._folder: Path | None = None
+        self._in_use: dict[str, Path] = {}
+        self._fields: tuple[str, ...] = ()
+        self._start_ns: int | None = None
+        self._label: shelf.Label | None = None
+        self._opening = threading.Lock()
+        self._is_closed = threading.Event()
+        file_bytes = min(LARGEST_FILE_BYTES, settings.record.budget_mb * 1e6 / FILES_A_BUDGET)
+        spools = Spools(
+            self._spool(RECORD_FILE, float("inf")),
+            self._spool(INPUT_FILES, file_bytes),
+            self._spool(PICTURE_FILES, file_bytes),
+        )
+        super().__init__(settings, ask, spools, time.time_ns)
+        self._tidier = threading.Thread(target=self._keep_tidy, daemon=True)
+        self._tidier.start()
+
+    def observe(self, host_ns: int, message: Message) -> None:
+        super().observe(host_ns, message)
+        self._start_ns = self._start_ns or host_ns
+        if type(message) is Note and message.topic == notes.JOB and message.details.get("job"):
+            field = message.details["job"].get("field") or self._default_field
+            if field and field not in self._fields:
+                self._fields += (field,)
+
+    def close(self) -> None:
+        super().close()
+        self._is_closed.set()
+        self._tidier.join(1.0)
+
+    def _spool(self, pattern: str, file_bytes: float) -> BackgroundSpool:
+        numbers = itertools.count(1)
+
+        def new_file() -> LogFile:
+            name = pattern.replace("*", f"{next(numbers):05d}")
+            return LogFile(lambda: self._open(pattern, name), self._header, indexed=pattern == PICTURE_FILES)
+
+        return BackgroundSpool(new_file, file_bytes)
+
+    def _open(self, pattern: str, name: str) -> Disk:
+        with self._opening:
+            self._folder = self._folder or shelf.new_folder(self._records)
+            self._in_use[pattern] = self._folder / name
+        return create(self._folder / name)
+
+    def _keep_tidy(self) -> None:
+        is_last, complaint = False, None
+        while True:
+            try:
+                with self._opening:
+                    in_use = set(self._in_use.values())
+                shelf.make_room(self._records, self._limits, in_use)
+                self._write_label()
+            except OSError as error:
+                if str(error) != complaint:
+                    log.warning("The records could not be tidied: %s", complaint := str(error))
+            if is_last:
+                return
+            is_last = self._is_closed.wait(TIDY_EVERY_S)
+
+    def _write_label(self) -> None:
+        offset_ns = self.utc_offset_ns
+        minute_ns = 60 * 10**9
+        utc_ns = None if offset_ns is None else ((self._start_ns or 0) + offset_ns) // minute_ns * minute_ns
+        label = shelf.Label(self._fields, utc_ns)
+        if self._folder and label != self._label:
+            (self._folder / shelf.LABEL_FILE).write_bytes(msgspec.json.encode(label))
+            self._label = label

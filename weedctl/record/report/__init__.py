@@ -1,0 +1,1 @@
+"""The map and the spray record, from one or more logs."""

@@ -1,0 +1,163 @@
+"""Reads a log's spray record into what a report needs."""
+
+import statistics
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from weedctl.config.record import Job
+from weedctl.events import BarPosition, ServiceRun, Shot, Stretch
+from weedctl.record import notes
+from weedctl.record.format import Clock, ClockSource, Survey
+from weedctl.record.log import Entry, Log, NewRun
+from weedctl.side import Note
+
+NOT_RECORDED = "not-recorded"
+Floats = NDArray[np.float64]
+
+
+@dataclass
+class Work:
+    """One job's share of one log."""
+
+    key: str  # the same in each log that the job runs through
+    job: Job
+    passed_m2: float = 0.0
+    treated_m2: float = 0.0
+    sprayed_m2: float = 0.0
+    spray_l: float = 0.0
+    service_l: float = 0.0
+    refills: set[str] = field(default_factory=set)
+    first_ns: int | None = None
+    last_ns: int = 0
+    first_m: float | None = None
+
+    def note_time(self, host_ns: int) -> None:
+        self.first_ns, self.last_ns = self.first_ns or host_ns, host_ns
+
+
+class Strip(NamedTuple):
+    """Up to a second of ground under the whole bar."""
+
+    start_m: float
+    end_m: float
+    untreated: str | None
+    host_ns: int
+    work: Work
+
+
+class Shots(NamedTuple):
+    """Those that let out any liquid, by column."""
+
+    nozzle: Floats
+    start_m: Floats
+    end_m: Floats
+    litres: Floats
+    sprayed_m2: Floats  # 0 for one that was cut short
+
+
+class Tally:
+    """Metres are the wheel's, along the log."""
+
+    def __init__(self, log: Log, batches: Iterable[list[Entry]]) -> None:
+        self.log, self.nozzles = log, log.settings.nozzles
+        self._lane_m = min(self.nozzles.pitch_mm, self.nozzles.jet_across_mm) / 1000
+        self.width_m = ((self.nozzles.count - 1) * self.nozzles.pitch_mm + self.nozzles.jet_across_mm) / 1000
+        self._idle = self._work = Work(log.header.log if log.header else log.name, log.settings.job)
+        self.works = {self._idle.key: self._idle}
+        self.strips: list[Strip] = []
+        self.surveys: list[tuple[float, Survey]] = []
+        self.services: list[tuple[int, ServiceRun]] = []
+        self._shots, self._fixes = array("d"), array("d")
+        self._offsets_ns: dict[str, list[int]] = defaultdict(list)
+        self._start_m = self._fired_m = 0.0
+        self._fix_m = -np.inf
+        host_ns = 0
+        for batch in batches:
+            for host_ns, message in batch:
+                self._take(host_ns, message)
+        self._close_last_strip(host_ns)
+        self.shots = Shots(*np.array(self._shots).reshape(-1, len(Shots._fields)).T)
+        self.fixes: Floats = np.array(self._fixes).reshape(-1, 4)
+        """Metres, longitude, latitude and heading, on ground that the bar had not been over before."""
+        self.clock = next((source for source in get_args(ClockSource) if source in self._offsets_ns), None)
+        self._offset_ns = _best_offset_ns(self.clock, self._offsets_ns[self.clock]) if self.clock else None
+
+    def utc_ns(self, host_ns: int) -> int | None:
+        """One offset serves the whole log, so a clock that jumps moves nothing against the rest."""
+        return None if self._offset_ns is None else host_ns + self._offset_ns
+
+    def _take(self, host_ns: int, message: object) -> None:
+        work = self._work
+        match message:
+            case Shot():
+                if message.volume_ul or message.dropped is None:
+                    self._take_shot(host_ns, message)
+            case BarPosition():
+                if (at_m := self._start_m + message.odo_mm / 1000) > self._fix_m:
+                    self._fix_m = at_m
+                    self._fixes.extend((at_m, message.longitude_deg, message.latitude_deg, message.heading_deg))
+            case Survey():
+                self.surveys.append((self._start_m + message.odo_mm / 1000, message))
+            case Stretch():
+                start_m, end_m = self._start_m + message.start_mm / 1000, self._start_m + message.end_mm / 1000
+                if self.strips and start_m > self.strips[-1].end_m + 0.001:
+                    self._add_strip(self.strips[-1].end_m, start_m, NOT_RECORDED, host_ns)
+                self._add_strip(start_m, end_m, message.untreated, host_ns)
+            case ServiceRun() if message.volume_ul:
+                self.services.append((host_ns, message))
+                work.service_l += message.volume_ul / 1e6
+                work.note_time(host_ns)
+            case Clock():
+                self._offsets_ns[message.source].append(message.offset_ns)
+            case Note(topic=notes.JOB, details={"id": str(key), "job": dict(details)}):
+                self._work = self.works.setdefault(key, Work(key, self._job(details)))
+            case Note(topic=notes.JOB):
+                self._work = self._idle
+            case Note(topic=notes.REFILL, details={"id": str(key)}):
+                if all(key not in other.refills for other in self.works.values()):
+                    work.refills.add(key)
+            case NewRun():
+                self._start_m = message.start_mm / 1000
+
+    def _job(self, details: dict[str, object]) -> Job:
+        job = self._idle.job
+        for name, value in details.items():
+            with suppress(ValidationError):  # one bad detail must not hide the others
+                job = job if value in (None, "") else Job.model_validate(job.model_dump() | {name: value})
+        return job
+
+    def _take_shot(self, host_ns: int, shot: Shot) -> None:
+        start_m, length_m = self._start_m + shot.odo_mm / 1000, (shot.end_mm - shot.start_mm) / 1000
+        sprayed_m2, work = 0.0 if shot.dropped else length_m * self._lane_m, self._work
+        self._shots.extend((shot.nozzle, start_m, start_m + length_m, shot.volume_ul / 1e6, sprayed_m2))
+        self._fired_m = max(self._fired_m, start_m + length_m if sprayed_m2 else 0.0)
+        work.sprayed_m2 += sprayed_m2
+        work.spray_l += shot.volume_ul / 1e6
+        work.note_time(host_ns)
+
+    def _add_strip(self, start_m: float, end_m: float, untreated: str | None, host_ns: int) -> None:
+        work = self._work
+        self.strips.append(Strip(start_m, end_m, untreated, host_ns, work))
+        work.passed_m2 += (end_m - start_m) * self.width_m
+        if untreated is None:
+            work.treated_m2 += (end_m - start_m) * self.width_m
+            work.first_m = start_m if work.first_m is None else work.first_m
+            work.note_time(host_ns)
+
+    def _close_last_strip(self, host_ns: int) -> None:
+        """A log that ends on the move has shots beyond its last stretch."""
+        if self.strips and self._fired_m > self.strips[-1].end_m:
+            self._add_strip(self.strips[-1].end_m, self._fired_m, None, host_ns)
+
+
+def _best_offset_ns(source: ClockSource, offsets_ns: list[int]) -> int:
+    """A computer's calendar is at its best last, once it may have been set. Other clocks have only stray readings."""
+    return offsets_ns[-1] if source == "computer" else statistics.median_low(offsets_ns)

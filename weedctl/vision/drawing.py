@@ -1,0 +1,95 @@
+"""A camera's frame as people see it, and where the ground's things lie on it. It does not load numba."""
+
+import math
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from weedctl import palette
+from weedctl.config.settings import Settings
+from weedctl.events import Frame, Row, Sighting
+from weedctl.vision.mark import Mark
+
+Image = NDArray[np.uint8]
+Floats = NDArray[np.float64]
+
+TO_BGR = {
+    "BayerRG8": cv2.COLOR_BayerRGGB2BGR,
+    "BayerGR8": cv2.COLOR_BayerGRBG2BGR,
+    "BayerGB8": cv2.COLOR_BayerGBRG2BGR,
+    "BayerBG8": cv2.COLOR_BayerBGGR2BGR,
+    "RGB8": cv2.COLOR_RGB2BGR,
+}
+GAMMA = np.rint(255 * np.linspace(0, 1, 256) ** (1 / 2.2)).astype(np.uint8)
+
+
+def develop(frame: Frame, turn_deg: int = 0, shrink: int = 1) -> Image:
+    """Upright and gamma-coded, in B, G, R order."""
+    bgr = cv2.cvtColor(frame.pixels, TO_BGR[frame.pixel_format]) if frame.pixel_format in TO_BGR else frame.pixels
+    if shrink > 1:
+        bgr = cv2.resize(bgr, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+    coded = bgr if frame.pixel_format == "sRGB" else cv2.LUT(bgr, GAMMA)
+    return np.ascontiguousarray(np.rot90(coded, -turn_deg // 90), np.uint8)
+
+
+def row_lines(settings: Settings, row: Row, y_mm: Floats) -> list[Floats]:
+    """x of the row, and of its neighbours that the crop camera may see."""
+    x_mm = row.offset_mm + y_mm * math.tan(math.radians(row.heading_deg))
+    spacing_mm, camera = settings.crop.row_spacing_mm, settings.crop_camera
+    beside = max(1, int(camera.across_px * camera.soil_mm_per_px / 2 / spacing_mm))
+    return [x_mm + place * spacing_mm for place in range(-beside, beside + 1)]
+
+
+def draw_line(picture: Image, columns: Floats, rows: Floats) -> None:
+    points = np.column_stack([columns, rows])
+    points = np.rint(points[(np.abs(points) < 30_000).all(axis=1)]).astype(np.int32)
+    for colour, thickness in (((0, 0, 0), 4), (palette.ROW.bgr, 2)):
+        cv2.polylines(picture, [points], False, colour, thickness, cv2.LINE_AA)
+
+
+class Window:
+    """A rectangle of a crop frame's ground, as a picture with forward at the top."""
+
+    def __init__(self, centre_mm: tuple[float, float], mm_per_px: float, size_px: tuple[int, int]) -> None:
+        self.size_px, self.mm_per_px = size_px, mm_per_px
+        self._left_mm = centre_mm[0] - mm_per_px * size_px[0] / 2
+        self._front_mm = centre_mm[1] + mm_per_px * size_px[1] / 2
+
+    def grid_mm(self) -> tuple[Floats, Floats]:
+        """x of each column and y of each row."""
+        across_mm, down_mm = ((np.arange(count) + 0.5) * self.mm_per_px for count in self.size_px)
+        return self._left_mm + across_mm, self._front_mm - down_mm
+
+    def to_px(self, x_mm: Floats, y_mm: Floats) -> tuple[Floats, Floats]:
+        return (x_mm - self._left_mm) / self.mm_per_px, (self._front_mm - y_mm) / self.mm_per_px
+
+    def sample(self, settings: Settings, upright: Image) -> Image:
+        """From a developed crop frame of any size."""
+        camera = settings.crop_camera
+        mm_per_px = (camera.height_mm - settings.crop.canopy_height_mm / 2) / camera.focal_length_px
+        x_mm, y_mm = np.meshgrid(*self.grid_mm())
+        columns, rows = camera.across_px / 2 + x_mm / mm_per_px, camera.along_px / 2 - y_mm / mm_per_px
+        scales = upright.shape[1] / camera.across_px, upright.shape[0] / camera.along_px
+        maps = (np.dstack([columns, rows]) * scales - 0.5).astype(np.float32)  # OpenCV counts from a pixel's centre
+        return np.asarray(cv2.remap(upright, maps[..., 0], maps[..., 1], cv2.INTER_LINEAR), np.uint8)
+
+    def cells(self, sighting: Sighting) -> Image:
+        x_mm, y_mm = self.grid_mm()
+        columns, rows = (x_mm - sighting.left_mm) / sighting.cell_mm, (sighting.front_mm - y_mm) / sighting.cell_mm
+        return sighting.cells.take(rows.astype(int), 0, mode="clip").take(columns.astype(int), 1, mode="clip")
+
+    def spray(self, marks: Iterable[Mark], jet_across_mm: float) -> Image:
+        """1 where they wet."""
+        spray = np.zeros(self.size_px[::-1], np.uint8)
+        sides_mm = np.array([-0.5, 0.5]) * jet_across_mm
+        for mark in marks:
+            corners = np.rint(self.to_px(mark.x_mm + sides_mm, np.array([mark.start_mm, mark.end_mm]))).astype(int)
+            cv2.rectangle(spray, corners[:, 0].tolist(), corners[:, 1].tolist(), (1,), cv2.FILLED)
+        return spray
+
+    def draw_rows(self, picture: Image, settings: Settings, row: Row) -> None:
+        ends_mm = self.grid_mm()[1][[0, -1]]
+        for line_mm in row_lines(settings, row, ends_mm):
+            draw_line(picture, *self.to_px(line_mm, ends_mm))
