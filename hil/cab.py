@@ -20,9 +20,11 @@ from hil.world import World
 from weedctl.cab.part import CabPage
 from weedctl.config.settings import Settings
 from weedctl.errors import RunError
+from weedctl.events import Message
+from weedctl.record.keeper import Keeper
 from weedctl.species.loading import build_perception
 
-FAULTS = {"Lose pressure": "pressure-lost", "Unplug the camera": "camera-unplug"}
+FAULTS = {"Lose pressure": "pressure-lost", "Unplug camera": "camera-unplug"}
 FAULT_LENGTH = 3.0  # times the usual, so that there is time to read the page
 MOST_BEHIND_S = 0.2  # a slow computer slows the field down, and does not race to catch up
 
@@ -45,6 +47,9 @@ class CabRig:
         self._side = Side(self.host)
         levers = {label: partial(self._pulled.append, action) for label, action in actions.items()}
         self.page = CabPage(settings, self._side.ask, levers)
+        self._recorder, self._controller = Keeper(settings, self._side.ask, simulated=True), self.host.controller
+        self.host.observers.append(self._notice_restart)
+        self._side.add(self._recorder)
         self._side.add(self.page)
         self._zero_s = time.monotonic()
 
@@ -63,6 +68,11 @@ class CabRig:
 
     def close(self) -> None:
         self._side.close()
+
+    def _notice_restart(self, host_ns: int, message: Message) -> None:
+        if self.host.controller is not self._controller:
+            self._controller = self.host.controller
+            self._recorder.restart()
 
     def _strike(self, name: str) -> None:
         self.rig.faults.strikes.append(Strike(Fault(name, -float("inf"), FAULT_LENGTH)))

@@ -35,8 +35,10 @@ def root(tmp_path):
 
 def test_it_writes_an_enabled_unit_rules_a_user_and_a_config_that_all_can_read(root):
     files = {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file() and not path.is_symlink()}
-    assert files == {UNIT, CONFIG, "etc/udev/rules.d/70-weedctl.rules", "etc/sysusers.d/weedctl.conf"}
-    assert {path.lstat().st_mode & 0o777 for path in root.rglob("*") if not path.is_symlink()} == {0o644, 0o755}
+    public = {UNIT, CONFIG, "etc/udev/rules.d/70-weedctl.rules", "etc/sysusers.d/weedctl.conf"}
+    assert public <= files
+    assert {(root / name).stat().st_mode & 0o777 for name in public} == {0o644}
+    assert {path.stat().st_mode & 0o777 for path in root.rglob("*") if path.is_dir()} == {0o755}
     assert load_settings(root / CONFIG) == Settings()
     assert run("systemctl", "--root", root, "is-enabled", "weedctl").stdout == "enabled\n"
 

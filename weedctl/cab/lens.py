@@ -28,8 +28,8 @@ class LensWatch:
 
     def observe(self, message: Message) -> None:
         match message:
-            case Sighting() if message.unfit not in UNREADABLE:
-                self._ground_trigger_id = message.trigger_id
+            case Sighting():
+                self._ground_trigger_id = None if message.unfit in UNREADABLE else message.trigger_id
             case LightReading():
                 self.reading = message
                 if message.trigger_id == self._ground_trigger_id:

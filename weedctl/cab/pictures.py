@@ -7,12 +7,13 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from weedctl.config.settings import Settings
 from weedctl.events import Frame, Message, NewField, Row, SetDryRun, Shot, Sighting, Trigger
 from weedctl.reasons import Reason
 from weedctl.status import Status
+from weedctl.vision.mark import Mark
 
 if TYPE_CHECKING:
     from weedctl.cab.drawing import Artist
@@ -25,14 +26,6 @@ ROW_BAND_MM = 160.0  # where the row's width is not known
 PHOTO_REACH_MM = 90.0  # shots this close together share a photo
 MOST_PHOTOS = 24
 MOST_UNDRAWN = 6  # each holds a whole frame
-
-
-class Mark(NamedTuple):
-    """A shot, in the frame of the picture that it is drawn on."""
-
-    x_mm: float
-    start_mm: float
-    end_mm: float
 
 
 @dataclass

@@ -1,9 +1,11 @@
 """`weedctl install`."""
 
+import sys
 from pathlib import Path
 
 import click
 
+OFFER = "Set up a Wi-Fi hotspot for a phone? From the next boot, the rig will join no other Wi-Fi."
 NEXT_STEPS = """\
 weedctl will start at the next boot. Now:
   1. Edit /etc/weedctl/rig.yaml, and run: weedctl check /etc/weedctl/rig.yaml
@@ -20,14 +22,30 @@ weedctl will start at the next boot. Now:
     metavar="DIR",
     help="Only write the files, under this folder.",
 )
-def command(root: Path) -> None:
-    """Set up the systemd service, its user and its udev rules.
+@click.option(
+    "--hotspot/--no-hotspot",
+    default=None,
+    help="Give the rig a Wi-Fi network for a phone. Default: ask, at a terminal.",
+)
+def command(root: Path, hotspot: bool | None) -> None:
+    """Set up the systemd service, and a phone's way to the cab page.
 
-    It can be repeated after an upgrade, and never changes an existing config.
+    It can be repeated after an upgrade, and never changes an existing config, secret or hotspot.
     """
-    from weedctl.install.service import install_service
+    from weedctl.install.cab import can_offer_hotspot, check_hotspot, install_cab
+    from weedctl.install.service import CONFIG, install_service
 
-    for path in install_service(root):
+    if hotspot:
+        check_hotspot(root)
+    written = install_service(root)
+    is_offered = hotspot is None and can_offer_hotspot(root)
+    if is_offered and sys.stdin.isatty():
+        hotspot, is_offered = click.confirm(OFFER, err=True), False
+    cab = install_cab(root, bool(hotspot), config_is_new=root / CONFIG in written)
+    for path in written + cab.written:
         click.echo(f"Wrote {click.format_filename(path)}")
+    click.echo("\n".join(cab.advice))
+    if is_offered:
+        click.echo("For a Wi-Fi hotspot that a phone can join, install again with --hotspot.")
     if root.resolve() == Path("/"):
         click.echo(NEXT_STEPS)

@@ -31,13 +31,14 @@ function showState(state, title, message, alarm) {
 function showLost(message = NO_CONTACT) {
   isLost = true;
   byId("arm").disabled = true;
-  showState("lost", "No contact", message, "lost");
+  showState("lost", "No link", message, "lost");
 }
 
-function showStatus(status) {
+function showStatus({ status, job }) {
   const isDryRun = status.dry_run && status.armed && status.state === "paused";
   const isDry = status.alarm && status.armed && status.dry_m >= 1;
-  const message = isDry ? `${status.message} ${status.dry_m.toFixed(0)} m left dry.` : status.message;
+  let message = isDry ? `${status.message} ${status.dry_m.toFixed(0)} m left dry.` : status.message;
+  if (message === "Spraying.") message = job ? [job.field, job.product].filter(Boolean).join(" · ") : "No job started.";
   const cause = status.state === "fault" ? status.reason : "warning";
   const alarm = status.alarm ? `${cause} ${Object.keys(status.problems).sort()}` : null;
   showState(isDryRun ? "dry-run" : status.state, isDryRun ? "Dry run" : TITLES[status.state], message, alarm);
@@ -60,7 +61,7 @@ function showFigures(view) {
   const inHectares = view.area_m2 >= 1000;
   write("area", inHectares ? (view.area_m2 / 10000).toFixed(2) : view.area_m2.toFixed(0));
   write("area-unit", inHectares ? "ha" : "m²");
-  write("litres", view.litres.toFixed(view.litres < 10 ? 2 : view.litres < 100 ? 1 : 0));
+  write("litres", view.litres.toFixed(view.litres < 1 ? 3 : view.litres < 10 ? 2 : view.litres < 100 ? 1 : 0));
   write("saving", view.saving_pct === null ? "–" : String(Math.floor(view.saving_pct)));
   for (const bar of all(".lamps")) {
     if (bar.children.length !== view.lamps.length) bar.replaceChildren(...view.lamps.map(() => make("i")));
@@ -91,8 +92,7 @@ async function refresh() {
   Object.assign(latest, { view, askedMs });
   if (isLost) tellTime(); // the daemon may have restarted
   isLost = false;
-  showStatus(view.status);
-  for (const show of [showFigures, showChoices, showPictures, showJob, showService]) show(view);
+  for (const show of [showStatus, showFigures, showChoices, showPictures, showJob, showService]) show(view);
 }
 
 async function poll() {
@@ -148,8 +148,9 @@ async function openTab(name) {
   if (name === "service") await enterService();
 }
 
-// On touch as well as on release: a glove in a jolting cab slides, and a slide is no click.
-for (const type of ["pointerdown", "click"]) byId("disarm").addEventListener(type, disarm);
+// On touch, not on release: a glove in a jolting cab slides, and a slide is no click. A key's click has no detail.
+byId("disarm").addEventListener("pointerdown", disarm);
+byId("disarm").addEventListener("click", (event) => event.detail || disarm());
 onPress(byId("arm"), () => press("/api/arm"));
 onPress(byId("offer-start"), startDryRun);
 onPress(byId("dry-run-start"), startDryRun);

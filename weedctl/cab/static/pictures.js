@@ -43,3 +43,5 @@ function showPhotos(view) {
     gallery.lastElementChild.dataset.serial = next;
   }
 }
+
+for (const cameras of all(".cameras")) cameras.addEventListener("click", () => cameras.classList.toggle("large"));

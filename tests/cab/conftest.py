@@ -1,0 +1,119 @@
+"""The page on loopback, joined to a real Controller whose rig stands still."""
+
+import http.client
+import json
+import threading
+import time
+from collections import deque, namedtuple
+from urllib.parse import urlsplit
+
+import pytest
+
+from weedctl import events
+from weedctl.cab.part import CabPage
+from weedctl.config.load import load_settings
+from weedctl.control.controller import Controller
+from weedctl.side import Problem, Problems, stamped
+
+
+class Answer(namedtuple("Answer", "status headers body")):
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+class Yard:
+    def __init__(self, folder, overrides):
+        self.settings = load_settings(None, [f"daemon.state_folder={folder}", "cab.port=0", *overrides])
+        self.controller, self.problems = Controller(self.settings), Problems()
+        self.asked, self.told, self.due = [], [], deque([events.BoardLinked(0, False)])
+        self.frozen, self.closed = False, False
+        self.page = CabPage(self.settings, self.ask)
+        self._step()
+        self._thread = threading.Thread(target=self._run)
+        self._thread.start()
+
+    @property
+    def port(self):
+        return urlsplit(self.page.url).port
+
+    @property
+    def armed(self):
+        return self.controller.status().armed
+
+    def ask(self, request):
+        self.asked.append(request)
+        self.due.append(request)
+
+    def send(self, method, path, body=None, **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        try:
+            data = body if body is None or isinstance(body, bytes) else json.dumps(body)
+            connection.request(method, path, data, {name.replace("_", "-"): value for name, value in headers.items()})
+            response = connection.getresponse()
+            return Answer(response.status, response.headers, response.read())
+        finally:
+            connection.close()
+
+    def get(self, path, **headers):
+        return self.send("GET", path, **headers)
+
+    def post(self, path, body=None, **headers):
+        return self.send("POST", path, body, **headers)
+
+    def wait(self, condition):
+        until_s = time.monotonic() + 20
+        while not (result := condition()):
+            assert time.monotonic() < until_s
+            time.sleep(0.01)
+        return result
+
+    def tell(self, *messages):
+        """As if the core had given them."""
+        self.due.extend(messages)
+        self.wait(lambda: any(told is messages[-1] for told in self.told))
+
+    def close(self):
+        if not self.closed:
+            self.closed = True
+            self._thread.join()
+            self.page.close()
+
+    def _run(self):
+        while not self.closed:
+            time.sleep(0.01)
+            if not self.frozen:
+                self._step()
+
+    def _step(self):
+        host_ns = time.monotonic_ns()
+        self.due.extend([events.BoardReport(0, True, 0, 0), events.Tick(0)])
+        while self.due:
+            message = stamped(self.due.popleft(), host_ns)
+            if isinstance(message, Problem):
+                self.problems.take(message)
+                continue
+            commands = self.controller.handle(message) if isinstance(message, events.ControllerEvent) else []
+            for told in (message, *commands):
+                self.page.observe(host_ns, told)
+                if not isinstance(told, events.Tick | events.BoardReport):
+                    self.told.append(told)
+        self.page.show(host_ns, self.problems.added_to(self.controller.status()))
+
+
+@pytest.fixture
+def open_yard(tmp_path):
+    yards = []
+
+    def open_one(*overrides):
+        yards.append(Yard(tmp_path / "state", overrides))
+        return yards[-1]
+
+    yield open_one
+    for yard in yards:
+        yard.close()
+
+
+@pytest.fixture
+def yard(open_yard):
+    return open_yard()

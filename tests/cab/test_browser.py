@@ -1,0 +1,164 @@
+"""The page in real Chromium."""
+
+import http.server
+import re
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.programs import need
+from weedctl.events import Arm, ServiceRun
+from weedctl.side import Problem
+
+PROGRAM = (sys.executable, "-c", "from weedctl.cli.main import main; main()")
+PHONE, TABLET = {"width": 360, "height": 640}, {"width": 1180, "height": 820}
+COUNT_BEEPS = "window.beeps = 0; OscillatorNode.prototype.start = OscillatorNode.prototype.stop = () => window.beeps++"
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = need("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    context = browser.new_context(viewport=PHONE)
+    context.set_default_timeout(60_000)
+    page, errors = context.new_page(), []
+    page.on("pageerror", lambda error: errors.append(error))
+    yield page
+    context.close()
+    assert errors == []
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_an_operator_arms_watches_a_shot_sees_a_fault_and_disarms(page):
+    with subprocess.Popen([*PROGRAM, "sim", "--cab", "0"], stdout=subprocess.PIPE, text=True) as sim:
+        try:
+            url, asked = re.search(r"http://127\.0\.0\.1:\d+/", sim.stdout.readline())[0], []
+            page.on("request", lambda request: asked.append(request.url))
+            page.add_init_script(COUNT_BEEPS)
+            page.goto(url)
+            state = page.locator("#state")
+            expect(state).to_have_text("Disarmed")
+            press(page, "Job")
+            page.get_by_label("Field", exact=True).fill("North")
+            press(page, "Start job")
+            press(page, "Arm")
+            expect(state).to_have_text("Spraying")
+            page.wait_for_selector("#drive .lamps .on")
+            for view in ("crop", "row"):
+                expect(page.locator(f"[data-view={view}] img")).to_have_js_property("naturalWidth", 560)
+
+            press(page, "Lose pressure")
+            expect(state).to_have_text("Fault")
+            expect(page.locator("#message")).to_contain_text("No spray pressure")
+            assert page.evaluate("window.beeps") > 0
+            press(page, "Stop")
+            expect(page.locator("#speed")).to_have_text("0.0")
+            press(page, "Arm")
+            expect(page.locator("#message")).to_contain_text("Standing still")
+            press(page, "Disarm")
+            expect(state).to_have_text("Disarmed")
+
+            press(page, "Service")
+            press(page, "Make report")
+            with page.expect_download() as download:
+                page.get_by_role("link", name="Report").click()
+            report = download.value.path().read_text()
+            assert "North" in report
+            assert "simulated" in report.lower()
+
+            sim.send_signal(signal.SIGINT)
+            expect(state).to_have_text("No link")
+            assert sim.wait(60) == 0
+            assert all(each.startswith(url) for each in asked)
+        finally:
+            sim.kill()
+
+
+def test_a_page_whose_requests_hang_says_so_within_two_seconds_of_its_own_clock(page, yard):
+    page.clock.install()
+    page.goto(yard.page.url)
+    expect(page.locator("#state")).to_have_text("Disarmed")
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+    page.clock.run_for(300)
+    while page.locator("#state").text_content() != "Disarmed":
+        page.clock.run_for(50)
+    page.evaluate("() => { window.fetch = () => new Promise(() => {}) }")
+    page.clock.run_for(2000)
+    assert page.locator("#state").text_content() == "No link"
+
+
+def test_a_routine_is_confirmed_and_stops_when_its_page_goes(page, yard):
+    page.goto(yard.page.url)
+    press(page, "Service")
+    press(page, "Flush")
+    press(page, "Cancel")
+    assert yard.controller.status().state == "disarmed"
+    press(page, "Flush")
+    press(page, "Start flush")
+    page.wait_for_selector("#service .lamps .on")
+    page.close()
+    [run] = yard.wait(lambda: [told for told in yard.told if isinstance(told, ServiceRun)])
+    assert run.ending in ("stopped by the operator", "connection lost")
+
+
+def test_typed_text_stays_text_and_a_decimal_comma_is_understood(page, yard):
+    markup = "<img src=x id=planted>"
+    page.goto(yard.page.url)
+    expect(page.locator("#state")).to_have_text("Disarmed")
+    press(page, "Job")
+    page.get_by_label("Field", exact=True).fill(markup)
+    page.get_by_label("Mix").fill("2 or 3")
+    press(page, "Start job")
+    expect(page.get_by_role("alert")).to_contain_text("give a plain number")
+    page.get_by_label("Mix").fill(" 2,5")
+    press(page, "Start job")
+    assert yard.wait(lambda: yard.get("/api/view").json["job"])["mix_pct"] == 2.5
+    yard.ask(Problem("test", markup))
+    page.reload()
+    expect(page.locator("#message")).to_contain_text(markup)
+    expect(page.get_by_label("Field", exact=True)).to_have_value(markup)
+    assert page.locator("#planted").count() == 0
+
+
+@pytest.mark.parametrize("size", [PHONE, {"width": 740, "height": 340}, TABLET], ids=["phone", "on-its-side", "tablet"])
+def test_disarm_is_always_in_reach_and_every_target_suits_a_glove(page, yard, size):
+    page.set_viewport_size(size)
+    page.goto(yard.page.url)
+    for button in ("Drive", "Refilled", "Job", "Service", "Prime"):
+        press(page, button)
+        expect(page.locator("#disarm")).to_be_in_viewport(ratio=1)
+        boxes = page.evaluate("[...document.querySelectorAll('button, input')].map(e => e.getBoundingClientRect())")
+        assert min(min(box["width"], box["height"]) for box in boxes if box["width"]) >= 56
+        assert max(box["right"] for box in boxes) <= size["width"]
+
+
+def test_another_sites_form_fetch_and_frame_do_not_arm_it(page, yard):
+    url = yard.page.url
+    markup = f'<iframe src="{url}"></iframe><form method="post" action="{url}api/arm"><button>Go</button></form>'
+
+    class OtherSite(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n" + markup.encode())
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), OtherSite) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{other.server_port}/")
+        assert page.frames[1].locator("#arm").count() == 0
+        page.evaluate("url => fetch(url, {method: 'POST', mode: 'no-cors'}).catch(() => {})", url + "api/arm")
+        press(page, "Go")
+        expect(page.locator("body")).to_contain_text("Only the rig's own page")
+        other.shutdown()
+    assert Arm(0) not in yard.asked

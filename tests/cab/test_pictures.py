@@ -1,0 +1,87 @@
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from weedctl import palette
+from weedctl.cab.pictures import Pictures
+from weedctl.config.load import load_settings
+from weedctl.control.controller import Controller
+from weedctl.events import Cell, Frame, NewField, Row, Shot, Sighting, Trigger
+from weedctl.reasons import Reason
+
+TRIGGER = Trigger(7, False, 1000.0, 2.0)
+SPOT_MM = (100, 150)
+MM_PER_PX = 980 / 1392
+
+
+def frame(turn_deg=0):
+    """Dark soil with one red spot."""
+    upright = np.full((1392, 1040, 3), 20, np.uint8)
+    cv2.circle(upright, (round(520 + SPOT_MM[0] / MM_PER_PX), round(696 - SPOT_MM[1] / MM_PER_PX)), 10, (0, 0, 255), -1)
+    bgr = np.rot90(upright, turn_deg // 90)
+    mosaic = bgr[..., 1].copy()
+    mosaic[::2, ::2], mosaic[1::2, 1::2] = bgr[::2, ::2, 2], bgr[1::2, 1::2, 0]
+    return Frame("crop", TRIGGER, 10**9, "BayerRG8", mosaic)
+
+
+def drive(turn_deg=0, dry_run=False, row_mm=0.0, watched=True):
+    settings = load_settings(None, [f"crop_camera.turn_deg={turn_deg}"])
+    pictures, status = Pictures(settings), replace(Controller(settings).status(), dry_run=dry_run)
+    if watched:
+        pictures.watch("crop")
+    pictures.show(status)
+    cells = np.zeros((196, 146), np.uint8)
+    cells[120:140, 40:60] = Cell.WEED
+    sighting = Sighting(7, 10**9, cells, 5, -365, 490, Row(row_mm, 0, 1))
+    # The shot is given in the frame before.
+    shot = Shot(17, 6, 100, 630, 670, 0, Reason.DRY_RUN if dry_run else None, 0, 0, 0, 0)
+    for message in (Trigger(6, False, 500.0, 2.0), TRIGGER, frame(turn_deg), sighting, shot):
+        pictures.observe(message)
+    pictures.show(replace(status, odo_mm=1500))
+    assert not pictures.live
+    pictures.show(replace(status, odo_mm=2500))
+    return pictures
+
+
+def decoded(pictures, picture):
+    return cv2.imdecode(np.frombuffer(pictures.jpeg(picture).result(), np.uint8), cv2.IMREAD_COLOR).astype(int)
+
+
+def centre_px(picture, bgr):
+    return np.argwhere(np.abs(picture - bgr).max(axis=2) < 70).mean(axis=0)[::-1]
+
+
+@pytest.mark.parametrize("turn_deg", [0, 90, 180, 270])
+def test_a_shot_is_drawn_round_the_ground_that_it_wetted(turn_deg):
+    pictures = drive(turn_deg)
+    picture = decoded(pictures, pictures.live["crop"])
+    px_per_mm = 560 / 1040 * 1392 / 1000
+    assert centre_px(picture, (30, 30, 240)) == pytest.approx((280 + 100 * px_per_mm, 210 - 150 * px_per_mm), abs=2)
+    assert centre_px(picture, palette.SPRAY.bgr) == pytest.approx(centre_px(picture, (30, 30, 240)), abs=2)
+    weed = picture[round(210 + 160 * px_per_mm), round(280 - 115 * px_per_mm)]
+    assert weed == pytest.approx(palette.WEED.bgr, abs=40)
+
+
+def test_a_picture_is_encoded_once_for_all_pages():
+    pictures = drive()
+    assert len({id(pictures.jpeg(pictures.live["crop"]).result()) for _ in range(10)}) == 1
+
+
+@pytest.mark.parametrize(("row_mm", "photos"), [(90, 1), (-390, 1), (-100, 0)])
+def test_a_dry_run_photographs_its_shots_in_any_row_even_unwatched(row_mm, photos):
+    pictures = drive(dry_run=True, row_mm=row_mm, watched=False)
+    assert len(pictures.photos) == photos
+    for photo in pictures.photos:
+        assert centre_px(decoded(pictures, photo), (30, 30, 240)) == pytest.approx((160, 160), abs=3)
+    pictures.observe(NewField())
+    assert not pictures.photos
+
+
+def test_unwatched_it_wants_no_pixels_and_loads_no_picture_library():
+    assert not Pictures(load_settings(None)).wants(frame())
+    script = "import sys, weedctl.cab.part; assert 'cv2' not in sys.modules; import weedctl.cab.drawing;"
+    subprocess.run([sys.executable, "-c", script + "assert 'numba' not in sys.modules"], check=True)
