@@ -1,31 +1,20 @@
 """From `vision.method` to a classifier."""
 
-from typing import Protocol
-
 from weedctl.config.settings import Settings
-from weedctl.config.vision import Sensitivity
-from weedctl.events import Row
 from weedctl.vision.adaptive.classifier import AdaptiveClassifier
+from weedctl.vision.bayes import BayesClassifier
+from weedctl.vision.guard import CropGuard
 from weedctl.vision.species.classifier import SecondOpinion, SpeciesClassifier
 from weedctl.vision.species.model import SpeciesModel
-from weedctl.vision.view import Classifier, GroundView, Vegetation, Verdict
+from weedctl.vision.view import TunableClassifier
 
 
-class TunableClassifier(Classifier, Protocol):
-    sensitivity: Sensitivity  # may be set between views; what was learned is kept
-
-
-class _Reference:
-    """One of the paper's methods. They have no sensitivity to set."""
+class _Reference(BayesClassifier):
+    """One of the paper's methods. They take no notice of the sensitivity."""
 
     def __init__(self, settings: Settings) -> None:
-        from weedctl.vision.bayes import BayesClassifier
-
+        super().__init__(settings, adapts=settings.vision.method == "bayes")
         self.sensitivity = settings.vision.sensitivity
-        self._classifier: Classifier = BayesClassifier(settings, adapts=settings.vision.method == "bayes")
-
-    def classify(self, view: GroundView, vegetation: Vegetation, row: Row | None) -> Verdict:
-        return self._classifier.classify(view, vegetation, row)
 
 
 def make_classifier(
@@ -37,5 +26,9 @@ def make_classifier(
             raise ValueError("These settings need their species model: use weedctl.species.loading.build_perception.")
     elif settings.vision.method == "species":
         return SpeciesClassifier(settings, species_model)
-    by_row = AdaptiveClassifier(settings) if settings.vision.method == "adaptive" else _Reference(settings)
+    by_row: TunableClassifier
+    if settings.vision.method == "adaptive":
+        by_row = CropGuard(settings, AdaptiveClassifier)
+    else:
+        by_row = _Reference(settings) if as_published else CropGuard(settings, _Reference)
     return by_row if species_model is None else SecondOpinion(settings, species_model, by_row)

@@ -16,31 +16,41 @@ from weedctl.vision.view import CELL_MM, CELL_PX, GroundView, Vegetation
 
 SLOPES = np.linspace(-0.09, 0.09, 13)
 SLICE_CELLS = 40  # a slice of the view holds about one crop plant
+EMPTY_SLICE = 0.25  # the chance that it holds none
 PLANT_SCATTER_MM = 14.0  # how far a plant's middle strays from the row
-EMPTY_SLICE = 0.3  # the chance that a slice holds no crop plant
-SPECK = 0.01
+SPECK = 0.01  # leaf that is as good as none
+SIZE_POWER = 0.8  # under 1, because the largest plant is not always the crop
 CENTRING = 150.0
-SWAY_MM_M, TURN_M = 12.0, 0.03  # random walks of offset and slope over a metre
-JUMP_M = 0.004  # the chance in a metre that the row is somewhere else altogether
-HINT_MM, HINT_SLOPE = 20.0, 0.03
-NEAR_MM = 40.0
-SURE = 0.7
-MAX_EVIDENCE = 6.0  # log odds that there is a row: bounded, so that a headland is noticed within a metre or two
-EVIDENCE_LEAK_M = 1.0
+SWAY_MM_M, TURN_M = 12.0, 0.025  # random walks of offset and slope over a metre
+JUMP_M = 0.02  # the chance in a metre that the row is somewhere else altogether
+HINT_MM, HINT_SLOPE, HINT_TRUST = 20.0, 0.03, 0.85
+NEAR_MM, LEAST_NEAR = 40.0, 0.5  # this much of the belief must lie this near its peak
+# Evidence is the log odds that there is a row at all. It leaks and is bounded, so that a headland is soon noticed,
+# and a few weeds that happen to line up do not end one.
+LEAST_EVIDENCE, EVIDENCE_RANGE, EVIDENCE_LEAK_M = 0.5, (-5.0, 6.0), 1.5
 LONGEST_STEP_MM = 3000.0
+
+
+def off_row_mm(
+    row: Row, spacing_mm: float, x_mm: NDArray[np.float32], y_mm: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """How far points are to the right of the nearest row."""
+    across_mm = x_mm - row.offset_mm - math.tan(math.radians(row.heading_deg)) * y_mm
+    return np.asarray(across_mm - spacing_mm * np.rint(across_mm / spacing_mm), np.float32)
 
 
 class RowTracker:
     def __init__(self, settings: Settings) -> None:
-        self._spacing_mm = settings.crop.row_spacing_mm
+        self._spacing_mm = float(settings.crop.row_spacing_mm)
         bins = round(self._spacing_mm / CELL_MM)
         self._offsets_mm = (np.arange(bins) + 0.5 - bins / 2) * self._spacing_mm / bins
         # The driver aims to straddle the row.
         steered = np.exp(-0.5 * (self._offsets_mm / (0.15 * self._spacing_mm)) ** 2) + 0.1
-        self._fresh = np.outer(np.exp(-0.5 * (SLOPES / 0.03) ** 2), steered)
-        self._fresh /= self._fresh.sum()
-        self._belief = self._fresh
-        self._evidence = 0.0
+        self._unknown = np.outer(np.exp(-0.5 * (SLOPES / 0.03) ** 2), steered)
+        self._unknown /= self._unknown.sum()
+        self._belief = self._unknown
+        # A row camera sees metres of row at once, so with one there is no need to take a row on trust.
+        self._evidence = self._first_evidence = -3.0 if settings.row_camera.enabled else LEAST_EVIDENCE
         self._odo_mm = -math.inf
         self._hint: tuple[Row, float] | None = None
 
@@ -50,41 +60,45 @@ class RowTracker:
 
     def update(self, view: GroundView, vegetation: Vegetation) -> Row | None:
         """The row in this view, or None when in doubt."""
-        self._advance(view.odo_mm)
+        # Views overlap, and ground that counted twice would make a row of any two weeds.
+        new_rows = round(min(self._advance(view.odo_mm) / CELL_MM, len(view.seen)))
+        cover, seen = vegetation.cover[:new_rows], view.seen[:new_rows]
         likelihood = self._hinted(view.odo_mm) * _line_likelihood(
-            vegetation.cover, view.seen, view.left_mm, view.front_mm, self._offsets_mm, self._spacing_mm
+            cover, seen, float(view.left_mm), float(view.front_mm), self._offsets_mm, self._spacing_mm
         )
         joint = self._belief * likelihood
         # The likelihood is 1 for ground with no row, so this sum is the Bayes factor for there being one.
         support = float(joint.sum())
         self._belief = joint / support
-        self._evidence = min(max(self._evidence + math.log(support), -1.0), MAX_EVIDENCE)
+        self._evidence = min(max(self._evidence + math.log(support), EVIDENCE_RANGE[0]), EVIDENCE_RANGE[1])
 
         by_offset = self._belief.sum(0)
         peak_mm = self._offsets_mm[by_offset.argmax()]
         away_mm = self._wrap(self._offsets_mm - peak_mm)
         near = np.abs(away_mm) <= NEAR_MM
         mass = float(by_offset[near].sum())
-        confidence = mass / (1 + math.exp(-self._evidence))
-        if confidence < SURE:
+        if mass < LEAST_NEAR or self._evidence <= LEAST_EVIDENCE:
             return None
         offset_mm = self._wrap(peak_mm + by_offset[near] @ away_mm[near] / mass)
         slope = SLOPES @ self._belief[:, near].sum(1) / mass
-        return Row(float(offset_mm), math.degrees(math.atan(slope)), confidence)
+        return Row(float(offset_mm), math.degrees(math.atan(slope)), mass / (1 + math.exp(-self._evidence)))
 
     def _wrap(self, x_mm: NDArray[np.float64]) -> NDArray[np.float64]:
         return (x_mm + self._spacing_mm / 2) % self._spacing_mm - self._spacing_mm / 2
 
-    def _advance(self, odo_mm: float) -> None:
-        step_mm, self._odo_mm = odo_mm - self._odo_mm, odo_mm
+    def _advance(self, odo_mm: float) -> float:
+        """Returns the length of new ground."""
+        step_mm, self._odo_mm = float(odo_mm - self._odo_mm), odo_mm
         if abs(step_mm) > LONGEST_STEP_MM:
-            self._belief, self._evidence = self._fresh, 0.0
-            return
+            self._belief, self._evidence = self._unknown, self._first_evidence
+            return math.inf
         step_m = max(abs(step_mm) / 1000, 0.05)
         moved = _drift(self._belief, step_mm, step_m, self._spacing_mm / len(self._offsets_mm))
-        jump = JUMP_M * step_m + 0.5 / (1 + math.exp(2 * self._evidence))
-        self._belief = (1 - jump) * moved + jump * self._fresh
-        self._evidence = max(self._evidence - EVIDENCE_LEAK_M * step_m, -1.0)
+        # A row that has been lost may come back anywhere.
+        jump = min(step_m, 0.5) * (JUMP_M + 1 / (1 + math.exp(self._evidence + 1)))
+        self._belief = (1 - jump) * moved + jump * self._unknown
+        self._evidence -= EVIDENCE_LEAK_M * step_m
+        return abs(step_mm)
 
     def _hinted(self, odo_mm: float) -> NDArray[np.float64] | float:
         hint, self._hint = self._hint, None
@@ -93,10 +107,9 @@ class RowTracker:
         row, hint_odo_mm = hint
         slope = math.tan(math.radians(row.heading_deg))
         away_mm = self._wrap(self._offsets_mm - row.offset_mm - slope * (odo_mm - hint_odo_mm))
-        fit = np.outer(
-            np.exp(-0.5 * ((SLOPES - slope) / HINT_SLOPE) ** 2) + 0.01, np.exp(-0.5 * (away_mm / HINT_MM) ** 2)
-        )
-        trust = 0.9 * row.confidence
+        by_slope = np.exp(-0.5 * ((SLOPES - slope) / HINT_SLOPE) ** 2) + 0.01
+        fit = np.outer(by_slope, np.exp(-0.5 * (away_mm / HINT_MM) ** 2))
+        trust = HINT_TRUST * row.confidence
         weighed: NDArray[np.float64] = 1 - trust + trust * fit / fit.mean()
         return weighed
 
@@ -105,21 +118,27 @@ class RowTracker:
 def _drift(belief: NDArray[np.float64], step_mm: float, step_m: float, bin_mm: float) -> NDArray[np.float64]:
     """Carry each line forward along its own slope, then let slope and offset wander."""
     slopes, bins = belief.shape
-    carried, out = np.zeros((slopes, bins)), np.zeros((slopes, bins))
+    carried, out, twice = np.zeros((slopes, bins)), np.zeros((slopes, bins)), np.empty(2 * bins)
     sway = max(SWAY_MM_M * math.sqrt(step_m) / bin_mm, 0.5)
     for s in range(slopes):
+        for b in range(bins):
+            twice[b] = twice[b + bins] = belief[s, b]
         shift = SLOPES[s] * step_mm / bin_mm
         for k in range(int(shift - 4 * sway) - 1, int(shift + 4 * sway) + 2):
-            weight = math.exp(-0.5 * ((k - shift) / sway) ** 2)
+            weight, source = math.exp(-0.5 * ((k - shift) / sway) ** 2), twice[-k % bins :]
             for b in range(bins):
-                carried[s, (b + k) % bins] += weight * belief[s, b]
+                carried[s, b] += weight * source[b]
+    total = 0.0
     for s in range(slopes):
         for t in range(slopes):
             # Steering pulls the slope back towards straight ahead.
             weight = math.exp(-0.5 * (SLOPES[t] - SLOPES[s] * math.exp(-0.5 * step_m)) ** 2 / (TURN_M**2 * step_m))
             for b in range(bins):
                 out[t, b] += weight * carried[s, b]
-    out /= out.sum()
+                total += weight * carried[s, b]
+    for t in range(slopes):
+        for b in range(bins):
+            out[t, b] /= total
     return out
 
 
@@ -132,47 +151,55 @@ def _line_likelihood(
     offsets_mm: NDArray[np.float64],
     spacing_mm: float,
 ) -> NDArray[np.float64]:
-    """For each line, how much likelier the view is with a row there than with no row."""
+    """For each line, how much likelier this ground is with a row there than with no row."""
     rows, columns = cover.shape
     bins = len(offsets_mm)
     bin_mm = spacing_mm / bins
-    reach = int(3 * PLANT_SCATTER_MM / bin_mm)
-    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) * bin_mm / PLANT_SCATTER_MM) ** 2)
-    cosines, sines = np.cos(2 * np.pi / spacing_mm * offsets_mm), np.sin(2 * np.pi / spacing_mm * offsets_mm)
-    bin_of = [math.floor((left_mm + (x + 0.5) * CELL_MM + spacing_mm / 2) / bin_mm) % bins for x in range(columns)]
     likelihood = np.ones((len(SLOPES), bins))
-    for top in range(0, rows, SLICE_CELLS):
-        bottom = min(top + SLICE_CELLS, rows)
-        leaf, ground = np.zeros(columns, np.int32), np.zeros(columns, np.int32)
+    slices = math.ceil(rows / SLICE_CELLS)
+    for index in range(slices):
+        top, bottom = rows * index // slices, rows * (index + 1) // slices
+        leaf, ground = np.zeros(columns), np.zeros(columns)
         for y in range(top, bottom):
             for x in range(columns):
                 leaf[x] += cover[y, x]
                 ground[x] += seen[y, x]
-        folded, folded_ground = np.zeros(bins), np.zeros(bins)
+        share, folded_ground = np.zeros(bins), np.zeros(bins)
         for x in range(columns):
-            folded[bin_of[x]] += leaf[x]
-            folded_ground[bin_of[x]] += ground[x]
-        weight = np.zeros(bins + 2 * reach)
-        east = north = 0.0
+            b = math.floor((left_mm + (x + 0.5) * CELL_MM + spacing_mm / 2) / bin_mm) % bins
+            share[b] += leaf[x]
+            folded_ground[b] += ground[x]
         for b in range(bins):
-            if folded[b] > 0:
-                share = folded[b] / CELL_PX**2 / max(folded_ground[b], SLICE_CELLS)
-                east, north = east + share * cosines[b], north + share * sines[b]
-                for k in range(len(bell)):
-                    weight[b + k] += bell[k] * share
-        ratio = np.empty(2 * bins)
-        pull, total = CENTRING * math.hypot(east, north) / bins**2, 0.0
-        for b in range(bins):
-            wrapped = weight[b + reach] + (weight[b + reach + bins] if b < reach else 0)
-            wrapped += weight[b + reach - bins] if b >= bins - reach else 0
-            # Wide plants make a plateau, and the row runs down its middle.
-            ratio[b] = (wrapped + SPECK) * math.exp(pull * (east * cosines[b] + north * sines[b]))
-            total += ratio[b]
-        for b in range(bins):
-            ratio[b] = ratio[b + bins] = EMPTY_SLICE + (1 - EMPTY_SLICE) * ratio[b] * bins / total
+            share[b] /= CELL_PX**2 * max(folded_ground[b], SLICE_CELLS)
+        ratio = _slice_ratio(share, bin_mm)
         y_mm = front_mm - (top + bottom) / 2 * CELL_MM
         for s in range(len(SLOPES)):
             along = ratio[round(SLOPES[s] * y_mm / bin_mm) % bins :]
             for b in range(bins):
                 likelihood[s, b] *= along[b]
     return likelihood
+
+
+@fast_kernel
+def _slice_ratio(share: NDArray[np.float64], bin_mm: float) -> NDArray[np.float64]:
+    """One of a slice's plants is the crop, or none is. The ratios average 1, and are given for two laps."""
+    bins = len(share)
+    ratio = np.zeros(2 * bins)
+    reach = int(3 * PLANT_SCATTER_MM / bin_mm)
+    for k in range(-reach, reach + 1):
+        weight, onto = math.exp(-0.5 * (k * bin_mm / PLANT_SCATTER_MM) ** 2), ratio[k % bins :]
+        for b in range(bins):
+            onto[b] += weight * share[b]
+    # Wide plants make a plateau, and the row runs down its middle: the first harmonic points there.
+    east = north = total = 0.0
+    for b in range(bins):
+        east += share[b] * math.cos(2 * math.pi * b / bins) / bins
+        north += share[b] * math.sin(2 * math.pi * b / bins) / bins
+    middle, pull = math.atan2(north, east), CENTRING * (east**2 + north**2)
+    for b in range(bins):
+        centred = math.exp(pull * math.cos(2 * math.pi * b / bins - middle))
+        ratio[b] = (ratio[b] + ratio[b + bins] + SPECK) ** SIZE_POWER * centred
+        total += ratio[b]
+    for b in range(bins):
+        ratio[b] = ratio[b + bins] = EMPTY_SLICE + (1 - EMPTY_SLICE) * ratio[b] * bins / total
+    return ratio

@@ -15,7 +15,7 @@ from weedctl.vision.view import CELL_PX, GroundView, Vegetation
 
 RED_SHARE = 0.7  # of the prediction; the rest is blue
 BAND_CELLS = 20
-SOIL_SPREADS = 4.0  # a leaf is greener than the prediction by this many of the soil's standard deviations,
+SOIL_SPREADS = 3.0  # a leaf is greener than the prediction by this many of the soil's standard deviations,
 LEAF_SHARE = 0.04  # plus this share of its own green
 GREENEST_SOIL = 0.08  # as a share of green, with no allowance for tint
 SOIL_WINDOW = 0.06

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from weedctl.config.vision import Sensitivity
 from weedctl.events import Plant, Row
 from weedctl.reasons import Reason
 
@@ -50,3 +51,7 @@ class Classifier(Protocol):
     def classify(self, view: GroundView, vegetation: Vegetation, row: Row | None) -> Verdict:
         """Give every cell of the view a `Cell` value, and learn from its fresh ground. Views come in driving order."""
         ...
+
+
+class TunableClassifier(Classifier, Protocol):
+    sensitivity: Sensitivity  # may be set between views; what was learned is kept
