@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint soak generated
+.PHONY: demo test lint soak generated replay-log
 
 demo: $(INSTALLED)
 	$(BIN)/weedctl sim
@@ -22,6 +22,11 @@ lint: $(INSTALLED)-dev
 # config/reference.yaml, config/schema.json and the reference in docs/config.md
 generated: $(INSTALLED)
 	$(BIN)/python -m weedctl.config.generated
+
+# The log that the tests replay. Renew it when the controller is meant to decide otherwise.
+replay-log: $(INSTALLED)
+	$(BIN)/weedctl sim rough --config tests/record/coarse.yaml --length 4 --set record.pictures=none \
+		--fault serial-unplug@1 --record tests/record/drive.mcap --json
 
 # pip, not python, marks a finished environment: a failed `venv` leaves python behind.
 $(BIN)/pip:

@@ -98,6 +98,8 @@ def run_recorded(simulation: Simulation, settings: Settings, path: Path | None) 
 def join(folders: Sequence[Path], path: Path) -> None:
     """The logs of a real daemon on a simulated rig, as one file."""
     logs = [log for log in map(Log, folders) if log.header]
+    if not logs:
+        raise RunError(f"{path} could not be made: the daemon recorded nothing.")
     file = LogFile(lambda: create(path), new_header(logs[0].settings, simulated=True), indexed=True)
     for log in logs:
         for host_ns, topic, data in log.items(TOPICS):

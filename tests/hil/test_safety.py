@@ -1,5 +1,6 @@
 """The promises of docs/safety.md. Each test injects the fault and watches the board's pins."""
 
+import math
 import random
 from dataclasses import replace
 from functools import cache
@@ -7,11 +8,14 @@ from functools import cache
 import pytest
 
 from hil import cable
-from hil.faults import LOST_ROW_MM, Fault
-from hil.scenarios import SCENARIOS, Route
+from hil.faults import LOST_ROW_MM, Fault, Strike
+from hil.scenarios import SCENARIOS, Route, cruise
+from tests.daemon.stands import new_stand, problems
 from tests.hil.drive import Drive, weedy
+from tests.record.logs import recorded, weedctl
 from weedctl.events import Arm, ArmButton, Disarm, ServiceAlive, Shot, Sighting, StartService, Stretch
 from weedctl.reasons import Reason
+from weedctl.record.shelf import log_folders, records_folder
 
 MS = 1_000_000
 HALF_FRAME_MM = 500
@@ -244,6 +248,28 @@ def test_7_a_board_that_was_reset_waits_to_be_armed():
     [strike], armed_ns = drive.strikes, drive.told(Arm)[1][0]
     opened_ns = [pins.host_ns for pins in drive.pins if pins.host_ns > strike.start_ns and pins.master]
     assert armed_ns < min(opened_ns) < armed_ns + 100 * MS
+
+
+def test_8_a_full_disk_changes_nothing_at_the_pins(tmp_path):
+    full = recorded(tmp_path / "log", length_m=4, faults=[Fault("disk-full", 0)])
+    assert full.strikes[0].start_ns < full.pins[-1].host_ns - 2000 * MS
+    assert full.pins == recorded(tmp_path / "log", length_m=4).pins
+
+
+def test_8_the_real_daemon_sprays_on_with_a_full_disk_and_says_so():
+    with new_stand(cruise, length_m=500) as stand:
+        opened = []
+        stand.rig.pin_watchers.append(lambda pins: pins.nozzles and opened.append(pins))
+        stand.start()
+        stand.rig.faults.strikes.append(Strike(Fault("disk-full", -math.inf, length=1000)))
+        stand.run_until(lambda: stand.is_ready and "cannot be saved" in problems(stand).get("record", ""))
+        stand.computer.ask(Arm(0))
+        stand.run_until(lambda: len(opened) > 5)
+        stand.rig.faults.strikes.clear()
+        stand.computer.fill_disk(False)
+        stand.run_until(lambda: "cannot be saved" not in problems(stand).get("record", ""))
+        stand.computer.stop()
+        assert weedctl("replay", *log_folders(records_folder(stand.settings)), "--check").exit_code == 0
 
 
 def test_9_the_master_is_open_only_while_moving():

@@ -44,8 +44,9 @@ def explain(settings: Settings, scene: Scene, outcome: Outcome, picture_path: Pa
     lines.append(f"Margin: {settings.crop.margin_mm:g} mm round crop and doubt, and more away from the camera's axis.")
     reasons = dict.fromkeys(filter(None, (sighting.unfit, sighting.caution, *sorted(scene.untreated))))
     lines += [f"Held back ({reason}): {WORDS[reason]}" for reason in reasons]
-    dropped = Counter(reason for _, reason in outcome.dropped)
-    lines.append(f"Shots: {', '.join([f'{len(outcome.fired)} fired', *(f'{n} {why}' for why, n in dropped.items())])}.")
+    fates = [*((mark, "fired") for mark in outcome.fired), *((m, f"dropped ({why})") for m, why in outcome.dropped)]
+    own = Counter(fate for mark, fate in fates if abs(mark.start_mm) <= settings.wheel.trigger_every_mm / 2)
+    lines.append(f"Shots: {', '.join(f'{count} {fate}' for fate, count in own.items()) or 'none'}.")
     found = patches(settings, sighting, outcome)
     for number, patch in enumerate(found, 1):
         lines.append(f"{number:2d}  {_describe(settings, scene, patch, _judged(patch, sighting.plants))}")

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from weedctl.config.settings import Settings
+from weedctl.config.vision import Vision
 from weedctl.errors import InputError
 from weedctl.events import Frame
 from weedctl.record.log import Entry, NewRun, Picture
@@ -19,7 +20,8 @@ def export(batches: Iterable[list[Entry]], settings: Settings, folder: Path) -> 
     frames, spec = folder / "frames", folder / "field.yaml"
     if spec.exists() or (frames.exists() and any(frames.iterdir())):
         raise InputError(f"{folder} holds a field already. Give --export a new folder.")
-    perception, count, start_mm = Perception(settings), 0, 0.0
+    perception = Perception(settings.model_copy(update={"vision": Vision()}))  # so that no model file is needed
+    count, start_mm = 0, 0.0
     for _, message in (entry for batch in batches for entry in batch):
         match message:
             case NewRun():

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import shutil
 import threading
 import time
 from pathlib import Path
@@ -81,6 +82,7 @@ class Keeper(Recorder):
                 with self._opening:
                     in_use = set(self._in_use.values())
                 shelf.make_room(self._records, self._limits, in_use)
+                self._save_room_for_the_record()
                 self._write_label()
             except OSError as error:
                 if str(error) != complaint:
@@ -88,6 +90,13 @@ class Keeper(Recorder):
             if is_last:
                 return
             is_last = self._is_closed.wait(TIDY_EVERY_S)
+
+    def _save_room_for_the_record(self) -> None:
+        """With nothing left to remove, the files in use must not take the last of the disk."""
+        if self._folder:
+            free_mb = shutil.disk_usage(self._folder).free / 1e6
+            self._spools.pictures.is_shut = free_mb < self._limits.keep_free_mb / 2
+            self._spools.inputs.is_shut = free_mb < self._limits.keep_free_mb / 10
 
     def _write_label(self) -> None:
         offset_ns = self.utc_offset_ns

@@ -194,6 +194,7 @@ class Recorder:
         return " ".join(
             [
                 *([f"The recording cannot be saved ({cause}), and waits in memory."] if cause else []),
+                *(["The disk is nearly full."] if any(spool.is_shut for spool in self._spools) else []),
                 *([f"Not recorded: {', '.join(losses)}."] if losses else []),
             ]
         )

@@ -13,7 +13,7 @@ from weedctl.control.triggers import Triggers
 from weedctl.errors import InputError
 from weedctl.events import BoardCommand, ControllerEvent, Frame, Message, Shot, Sighting
 from weedctl.record.changes import check_changes
-from weedctl.record.format import FRAMES, INPUTS, PREVIEWS
+from weedctl.record.format import FRAMES, INPUT_FILES, INPUTS, PREVIEWS
 from weedctl.record.log import Entry, Gap, Log, NewRun, Picture
 from weedctl.side import Missed, PerceptionStarted
 
@@ -81,6 +81,8 @@ class Replay:
 
     def entries(self, *, previews: bool = False) -> Iterator[list[Entry]]:
         """All that the log holds, with an `Again` for each sighting and shot of the replay."""
+        if self._log.path.is_dir() and not any(self._log.path.glob(INPUT_FILES)):
+            raise InputError(f"{self._log.path} holds no replay inputs. The disk budget removes the oldest.")
         topics = [INPUTS, *[FRAMES] * self._from_pixels, *[PREVIEWS["crop"]] * previews]
         for batch in self._log.entries(*topics):
             again: list[Entry] = []

@@ -15,6 +15,8 @@ class Spool:
     def __init__(self, new_file: Callable[[], LogFile], file_bytes: float = float("inf")) -> None:
         self.problem: str | None = None
         """Why the disk takes nothing just now."""
+        self.is_shut = False
+        """Set it to refuse all offers, and so leave the disk to what matters more."""
         self._new_file, self._file_bytes = new_file, file_bytes
         self._file: LogFile | None = None
         self._waiting: deque[tuple[str, int, bytes]] = deque()
@@ -22,7 +24,7 @@ class Spool:
 
     def offer(self, topic: str, host_ns: int, data: bytes, room_bytes: int) -> bool:
         """Refused if more than `room_bytes` is waiting already."""
-        if self._offered_bytes - self._taken_bytes > room_bytes:
+        if self.is_shut or self._offered_bytes - self._taken_bytes > room_bytes:
             return False
         self._offered_bytes += len(data)
         self._waiting.append((topic, host_ns, data))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from weedctl import palette
 from weedctl.config.settings import Settings
 from weedctl.events import Frame, Row, Sighting
+from weedctl.vision.crop_lens import to_picture_px
 from weedctl.vision.mark import Mark
 
 Image = NDArray[np.uint8]
@@ -68,9 +69,8 @@ class Window:
     def sample(self, settings: Settings, upright: Image) -> Image:
         """From a developed crop frame of any size."""
         camera = settings.crop_camera
-        mm_per_px = (camera.height_mm - settings.crop.canopy_height_mm / 2) / camera.focal_length_px
         x_mm, y_mm = np.meshgrid(*self.grid_mm())
-        columns, rows = camera.across_px / 2 + x_mm / mm_per_px, camera.along_px / 2 - y_mm / mm_per_px
+        columns, rows = to_picture_px(camera, x_mm, y_mm, settings.crop.canopy_height_mm / 2)
         scales = upright.shape[1] / camera.across_px, upright.shape[0] / camera.along_px
         maps = (np.dstack([columns, rows]) * scales - 0.5).astype(np.float32)  # OpenCV counts from a pixel's centre
         return np.asarray(cv2.remap(upright, maps[..., 0], maps[..., 1], cv2.INTER_LINEAR), np.uint8)

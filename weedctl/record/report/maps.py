@@ -18,6 +18,8 @@ from weedctl.record.report.tally import Floats, Tally
 
 WIDTH, MOST_HEIGHT, EDGE = 1000, 620, 46
 SHADES = ("#cfe3f0", "#8fbfdd", "#4a97c6", "#0b66a3", "#05345a")  # one hue, so they need no colour vision
+SHORTEST_SHADED_M = 1.0
+SHORTEST_LISTED_M = 0.01
 UNTREATED = "#d55e00"
 SOIL_BGR, WET_BGR = np.array([226, 235, 240]), np.array([90, 52, 5])
 LANE_PX, LANE_GAP_PX, LANE_LEFT_PX = 46, 10, 70
@@ -32,7 +34,8 @@ class Untreated(NamedTuple):
 
 def untreated_stretches(tally: Tally) -> list[Untreated]:
     runs = ((reason, list(strips)) for reason, strips in groupby(tally.strips, lambda strip: strip.untreated))
-    return [Untreated(strips[0].start_m, strips[-1].end_m, reason) for reason, strips in runs if reason]
+    found = (Untreated(strips[0].start_m, strips[-1].end_m, reason) for reason, strips in runs if reason)
+    return [stretch for stretch in found if stretch.end_m - stretch.start_m >= SHORTEST_LISTED_M]
 
 
 def swatch(colour: str, words: str) -> str:
@@ -54,6 +57,7 @@ def field_map(tallies: Sequence[Tally]) -> str:
     corners = east_m + 1j * north_m
     framed = corners[shares >= 0] if (shares >= 0).any() else corners
     turn = np.exp(-0.5j * np.angle(((framed[:, 3] - framed[:, 0]) ** 2).sum()))  # squared: either way is the same
+    turn *= 1 if ((framed[0, 3] - framed[0, 0]) * turn).real >= 0 else -1  # the first pass runs to the right
     corners, framed = (corners * turn).conj(), (framed * turn).conj()  # the page's y runs down
     size_m = max(np.ptp(framed.real), 1.0), max(np.ptp(framed.imag), 0.1)
     scale = min((WIDTH - 2 * EDGE) / size_m[0], (MOST_HEIGHT - 2 * EDGE) / size_m[1])
@@ -112,8 +116,13 @@ def pass_map(tally: Tally) -> str:
 
 
 def _sprayed_shares(tally: Tally) -> Floats:
-    """-1 for a strip that was left untreated."""
-    shares = places.applied(tally).sprayed_m2 / (np.diff(places.strip_ends_m(tally))[:, 0] * tally.width_m)
+    """-1 for a strip that was left untreated. A short one is judged with the ground round it, or one shot fills it."""
+    ends_m = places.strip_ends_m(tally)
+    lengths_m = np.maximum(ends_m[:, 1] - ends_m[:, 0], SHORTEST_SHADED_M)
+    around_m = ends_m.mean(axis=1) + np.array([[-0.5], [0.5]]) * lengths_m
+    so_far_m2 = np.append(0.0, places.applied(tally).sprayed_m2.cumsum())
+    rear_m2, front_m2 = np.interp(around_m, np.append(ends_m[0, 0], ends_m[:, 1]), so_far_m2)
+    shares = (front_m2 - rear_m2).clip(0) / (lengths_m * tally.width_m)
     return np.where([strip.untreated is None for strip in tally.strips], shares, -1.0)
 
 

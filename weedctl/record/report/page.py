@@ -57,7 +57,7 @@ def _totals(tallies: Sequence[Tally]) -> str:
         "treated": _area(treated_m2),
         "of it sprayed": _area(sprayed_m2),
         "of liquid used": _litres(spray_l + service_l),
-        "saved on blanket": "none" if saving is None else f"{saving:g}%",
+        "saved": "none" if saving is None else f"{saving:g}%",
         "weeds a m²": f"{sum(survey.weeds for survey in surveys) / surveyed_m2:.1f}" if surveyed_m2 else "unknown",
         "left untreated": _area(max(0.0, sum(work.passed_m2 for work in works) - treated_m2)),
     }
@@ -180,4 +180,4 @@ def _area(m2: float) -> str:
 
 
 def _litres(litres: float) -> str:
-    return f"{litres:.2f} L" if litres >= 1 else f"{litres * 1000:.1f} mL"
+    return f"{litres:.2f} L" if litres >= 1 else f"{litres * 1000:.{0 if litres >= 0.1 else 2}f} mL"

@@ -1,0 +1,80 @@
+import functools
+import operator
+import queue
+import random
+from contextlib import closing
+
+import pytest
+
+from hil.realtime.port import VirtualPort
+from weedctl.devices.gnss import Receiver, Sentences
+from weedctl.events import Fix
+
+RMC = "GNRMC,083559.50,A,4717.11437,S,00833.91522,W,3.9,77.52,091226,,,A"
+GGA = "GPGGA,083600.00,4717.11437,N,00833.91522,E,4,08,1.01,499.6,M,48.0,M,,"
+
+
+def line(body):
+    return f"${body}*{functools.reduce(operator.xor, body.encode(), 0):02X}\r\n".encode()
+
+
+def test_a_fix_has_position_course_and_time_however_the_bytes_arrive():
+    sentences = Sentences()
+    [fix] = [fix for byte in b"\xb5b\x01junk" + line(RMC) for fix in sentences.feed(bytes([byte]), 7)]
+    assert (fix.longitude_deg, fix.latitude_deg) == pytest.approx((-8.56525367, -47.2852395), abs=1e-8)
+    assert (fix.host_ns, fix.course_deg, fix.utc_ns) == (7, 77.52, 1_796_805_359_500_000_000)
+
+
+def test_an_older_receiver_without_a_mode_field_is_read():
+    assert Sentences().feed(line(RMC.removesuffix(",A")), 0)
+
+
+def test_gga_and_vtg_serve_only_where_there_is_no_rmc():
+    [fix] = Sentences().feed(line("GPVTG,12.5,T,,M,3.9,N,7.2,K") + line(GGA), 0)
+    assert (fix.latitude_deg > 0, fix.course_deg, fix.utc_ns) == (True, 12.5, None)
+    assert len(Sentences().feed(line(RMC) + line(GGA) + line(RMC.replace("GN", "GP")), 0)) == 1
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        line(RMC).replace(b"4717", b"4718"),
+        f"${RMC}\r\n".encode(),
+        line(RMC.replace(",A,", ",V,")),
+        line(RMC[:-1] + "E"),
+        line(RMC.replace("4717.11437,S", ",")),
+        line(RMC.replace("4717", "9917")),
+        line(RMC.replace("4717.11437", "north")),
+        line(GGA.replace(",4,08", ",0,08")),
+        line(GGA.replace(",4,08", ",6,08")),
+    ],
+)
+def test_what_is_not_a_measured_position_gives_no_fix(data):
+    assert Sentences().feed(data, 0) == []
+
+
+def test_no_sentence_raises():
+    chance, sentences = random.Random(1), Sentences()
+    for _ in range(3000):
+        fields = chance.choice([RMC, GGA, "GPVTG,1,T", "PUBX,00,1", "PASHR,1", "PGRME", "PTNL,A"]).split(",")
+        fields[chance.randrange(len(fields))] = chance.choice(["", "nan", "inf", "-1", "x", "9" * 40, "235960.0"])
+        sentences.feed(line(",".join(fields[: chance.randint(1, 16)])) + chance.randbytes(3), 0)
+    assert sentences.feed(line(RMC.replace("083559", "090000")), 0)
+
+
+def test_the_port_is_waited_for_and_found_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("weedctl.devices.gnss.RETRY_S", 0.02)
+    port, asked = VirtualPort(tmp_path / "gnss"), queue.Queue()
+    with closing(Receiver(str(port.path), 9600, asked.put)):
+        for _ in range(2):
+            assert "cannot be read" in asked.get(timeout=20).problem
+            port.plug()
+            news = []
+            while not any(getattr(message, "problem", "") is None for message in news):
+                port.write(line(RMC))
+                try:
+                    news.append(asked.get(timeout=0.05))
+                except queue.Empty:
+                    continue
+            assert any(isinstance(message, Fix) for message in news)
+            port.unplug()
