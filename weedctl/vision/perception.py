@@ -1,5 +1,7 @@
 """Frames in; classified ground and camera settings out. No I/O, no clock."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -48,6 +50,7 @@ class Perception:
         self._standstill = StandstillCheck()
         self._motion = MotionMeter(settings) if settings.wheel.correct_by_camera else None
         self._start_field(settings.vision.sensitivity)
+        self.stage_done: Callable[[str], None] = lambda stage: None  # for whoever holds a clock, such as `bench`
 
     def warm(self) -> None:
         """Compiles or loads every kernel, so that the first real frame is on time. Nothing is learned from it."""
@@ -115,13 +118,20 @@ class Perception:
     def _sight(self, frame: Frame, meter: Meter, shown_cell_rows: NDArray[np.bool_] | None = None) -> Sighting:
         if unfit := meter.unfit():
             return self._dry(frame, unfit)
+        self.stage_done("light")
         view = self._door.admit(frame, self._exposure.gains)
         if shown_cell_rows is not None:
             view.seen[~shown_cell_rows] = False
+        self.stage_done("door")
         vegetation = find_vegetation(view)
-        verdict = self._classifier.classify(view, vegetation, self._row_tracker.update(view, vegetation))
+        self.stage_done("vegetation")
+        row = self._row_tracker.update(view, vegetation)
+        self.stage_done("row")
+        verdict = self._classifier.classify(view, vegetation, row)
         verdict.cells[~view.seen] = Cell.UNSEEN
+        self.stage_done("classifier")
         movement = self._motion.measure(frame.trigger.trigger_id, view, vegetation) if self._motion else Movement()
+        self.stage_done("ground motion")
         return self._sighting(frame, verdict, movement)
 
     def _dry(self, frame: Frame, reason: Reason) -> Sighting:
