@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from hil.faults import Fault, Strike
+from hil.gnss import Navigation
 from hil.halting import Halts
 from hil.host import Host
 from hil.rig import Rig
@@ -32,10 +33,11 @@ MOST_BEHIND_S = 0.2  # a slow computer slows the field down, and does not race t
 class CabRig:
     """A rig that drives along its row, disarmed, and is worked from its page."""
 
-    def __init__(self, world: World, settings: Settings) -> None:
+    def __init__(self, world: World, settings: Settings, has_receiver: bool) -> None:
         self._halts = Halts(world)
         self.rig = Rig(self._halts.world)
         self.host = Host(settings, self.rig)
+        self.host.sources.append(Navigation(self.host, self.rig, settings, has_receiver=has_receiver))
         self._pulled: deque[Callable[[], None]] = deque()
         actions: dict[str, Callable[[], None]] = {
             "Stop": lambda: self._halts.set(self.host.host_ns, driving=False),
@@ -82,7 +84,9 @@ class CabRig:
         camera.flaws = replace(camera.flaws, dust=dust)
 
 
-def serve_cab(world: World, settings: Settings, port: int, say: Callable[[str], None]) -> None:
+def serve_cab(
+    world: World, settings: Settings, port: int, say: Callable[[str], None], has_receiver: bool = True
+) -> None:
     """Until Ctrl-C. At the end of the row the rig starts afresh. Its records last only as long as the run."""
     with tempfile.TemporaryDirectory(prefix="weedctl-cab-") as folder, suppress(KeyboardInterrupt):
         build_perception(settings).warm()
@@ -90,7 +94,8 @@ def serve_cab(world: World, settings: Settings, port: int, say: Callable[[str], 
         is_first = True
         while True:
             cab = settings.cab.model_copy(update={"port": port})
-            with closing(CabRig(world, settings.model_copy(update={"cab": cab, "daemon": daemon}))) as rig:
+            placed = settings.model_copy(update={"cab": cab, "daemon": daemon})
+            with closing(CabRig(world, placed, has_receiver)) as rig:
                 if (url := rig.page.url) is None:
                     raise RunError(rig.page.problem)
                 if is_first:

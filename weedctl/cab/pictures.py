@@ -63,8 +63,9 @@ class Pictures:
             self._watched_s[view] = time.monotonic()
 
     def wants(self, frame: Frame) -> bool:
-        is_evidence = self._dry_run and frame.camera == "crop" and not frame.trigger.metering
-        return is_evidence or bool(self._views_due(frame))
+        if self._is_at_rest(frame):  # wanting any frame keeps a resting daemon's crop camera going
+            return time.monotonic() - max(self._watched_s.values()) < WATCHED_FOR_S
+        return not frame.trigger.metering and bool((self._dry_run and frame.camera == "crop") or self._views_due(frame))
 
     def observe(self, message: Message) -> None:
         match message:
@@ -100,9 +101,10 @@ class Pictures:
     def close(self) -> None:
         self._easel.shutdown(cancel_futures=True)
 
+    def _is_at_rest(self, frame: Frame) -> bool:
+        return frame.trigger.metering and abs(frame.trigger.speed_m_s) < self._settings.speed.min_m_s
+
     def _views_due(self, frame: Frame) -> list[str]:
-        if frame.trigger.metering and abs(frame.trigger.speed_m_s) >= self._settings.speed.min_m_s:
-            return []
         return [
             view
             for view in (("crop", "focus") if frame.camera == "crop" else ("row",))

@@ -1,5 +1,6 @@
 """The parts that the side process runs."""
 
+from weedctl.cab.part import CabPage
 from weedctl.config.settings import Settings
 from weedctl.daemon.log import Log
 from weedctl.daemon.position import Positioning
@@ -9,4 +10,4 @@ from weedctl.side import Ask, Part
 
 def open_parts(settings: Settings, ask: Ask) -> list[Part]:
     parts: list[Part] = [Log(), Keeper(settings, ask), Positioning(settings.position, ask)]
-    return parts
+    return [*parts, CabPage(settings, ask)] if settings.cab.enabled else parts
