@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# numba compiles each kernel on its first use and caches it, which takes about half a minute.
+COMPILE := $(BIN)/weedctl sim --length 1 --json >/dev/null
 
 .PHONY: demo test lint soak generated replay-log
 
@@ -35,8 +37,10 @@ $(BIN)/pip:
 
 $(INSTALLED): pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(COMPILE)
 	@touch $@
 
 $(INSTALLED)-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(COMPILE)
 	@touch $(INSTALLED) $@
