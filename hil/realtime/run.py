@@ -51,7 +51,7 @@ class RealtimeRun:
 
             stand.observers.append(keep)
             stand.rig.splash_watchers.append(lambda splash: pickle.dump((0, splash), spool))
-            with _promptly():
+            with promptly():
                 lost = self._drive(stand, progress)
             exposures_ns = stand.studio.exposures_ns()
             stand.computer.stop()
@@ -74,7 +74,10 @@ class RealtimeRun:
         shots = [s for _, s in _unspooled(spool) if isinstance(s, Shot) and near_a_kill(s.close_ns - origin_ns)]
         unrecorded = 0
         for rig_ns, happening in _unspooled(spool):
-            if not isinstance(happening, Splash):
+            if isinstance(happening, Shot) and rig_ns > self._world.end_ns - RUN_DOWN_NS:
+                # As on the virtual clock, the end of the run is not counted against the shots that it cuts off.
+                self._scorer.unfinished(_shot_on_rig_clock(happening, origin_ns))
+            elif not isinstance(happening, Splash):
                 self._scorer.observe(rig_ns, _on_rig_clock(happening, origin_ns, exposures_ns))
             elif near_a_kill(happening.off_ns) and not any(_gave(shot, happening, origin_ns) for shot in shots):
                 unrecorded += 1
@@ -109,9 +112,13 @@ def _gave(shot: Shot, splash: Splash, origin_ns: int) -> bool:
     return overlaps and shot.nozzle == splash.nozzle
 
 
+def _shot_on_rig_clock(shot: Shot, origin_ns: int) -> Shot:
+    return replace(shot, open_ns=shot.open_ns - origin_ns, close_ns=shot.close_ns - origin_ns) if shot.open_ns else shot
+
+
 def _on_rig_clock(message: Message, origin_ns: int, exposures_ns: list[int]) -> Message:
-    if isinstance(message, Shot) and message.open_ns:
-        return replace(message, open_ns=message.open_ns - origin_ns, close_ns=message.close_ns - origin_ns)
+    if isinstance(message, Shot):
+        return _shot_on_rig_clock(message, origin_ns)
     if isinstance(message, GroundClassified):
         # The true moment, so that an error in the daemon's own stamp shows in the placement.
         stamp_ns = message.sighting.exposed_ns - origin_ns
@@ -129,7 +136,7 @@ def _unspooled(spool: IO[bytes]) -> Iterator[tuple[int, Message | Splash]]:
 
 
 @contextmanager
-def _promptly() -> Iterator[None]:
+def promptly() -> Iterator[None]:
     policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
     gc.freeze()
     with suppress(PermissionError):

@@ -45,6 +45,7 @@ class Hub:
         self._control = ControlSocket(listener, self._settings_json, self._cameras, self._obey, self.status)
         self._journal = Journal()
         self._notes: dict[str, Note] = {}
+        self._side_problems: set[str] = set()
         self._seen: list[events.Sighting | events.LightReading] = []
         self._batch_ns = self._show_ns = self._stirred_ns = 0
         self.problems = Problems()
@@ -176,8 +177,12 @@ class Hub:
     def _hear_side(self) -> None:
         requests = self._side.receive(SIDE_REQUESTS_A_TICK)
         if requests is None:
+            while self._side_problems:  # the next side process would not know to withdraw them
+                self.problems.take(Problem(self._side_problems.pop(), None))
             self.problems.take(Problem("side", SIDE_STOPPED))
         for request in requests or ():
+            if isinstance(request, Problem):
+                self._side_problems.add(request.source)
             if isinstance(request, Watching):
                 self._stirred_ns = time.monotonic_ns()
             else:
