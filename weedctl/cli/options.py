@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -7,6 +8,8 @@ from typing import Any, TypeVar
 import click
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+INSTALLED_CONFIG = Path("/etc/weedctl/rig.yaml")
 
 
 def overrides_option(function: Function) -> Function:
@@ -18,5 +21,17 @@ def settings_options(function: Function) -> Function:
     """Adds the `config` and `overrides` arguments that `load_settings` takes."""
     config = click.option(
         "--config", type=click.Path(path_type=Path), metavar="FILE", help="The rig's YAML. Default: the reference rig."
+    )
+    return config(overrides_option(function))
+
+
+def rig_options(function: Function) -> Function:
+    """As `settings_options`, for commands that are run on the rig itself."""
+    config = click.option(
+        "--config",
+        type=click.Path(path_type=Path),
+        default=lambda: INSTALLED_CONFIG if os.path.lexists(INSTALLED_CONFIG) else None,
+        metavar="FILE",
+        help=f"The rig's YAML. Default: {INSTALLED_CONFIG}.",
     )
     return config(overrides_option(function))

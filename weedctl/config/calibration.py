@@ -82,9 +82,9 @@ def read_calibration(config: Path) -> Calibration:
     return calibration
 
 
-def lay_calibration(reader: Reader[Settings], config: Path) -> None:
+def lay_calibration(reader: Reader[Settings], config: Path, calibration: Calibration) -> None:
     """A config that was edited after a measurement contradicts it. Neither may win in silence, so that is refused."""
-    steps = list(read_calibration(config).steps())
+    steps = list(calibration.steps())
     written, place = reader.result() if steps else None, Place(str(calibration_path(config)))
     for name, step in steps:
         for key, before in step.config.items():

@@ -4,27 +4,28 @@ from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
 
-from weedctl.config.calibration import lay_calibration
+from weedctl.config.calibration import Calibration, lay_calibration, read_calibration
 from weedctl.config.reader import Reader
 from weedctl.config.settings import Settings
 from weedctl.config.workable import conflicts
 
 
-def load_settings(path: Path | None, overrides: Sequence[str] = (), base: Settings | None = None) -> Settings:
+def load_settings(
+    path: Path | None,
+    overrides: Sequence[str] = (),
+    base: Settings | None = None,
+    calibration: Calibration | None = None,
+) -> Settings:
     """The file, its calibration over that, and the overrides over both. Under all is `base`, or the reference rig.
 
-    Raises `InputError`.
+    `calibration` is tried in place of the one on disk. Raises `InputError`.
     """
     reader = Reader(Settings, base)
     if path is not None:
         reader.add_file(path)
-        lay_calibration(reader, path)
+        lay_calibration(reader, path, calibration or read_calibration(path))
     for override in overrides:
         reader.add_override(override)
-    return workable_settings(reader)
-
-
-def workable_settings(reader: Reader[Settings]) -> Settings:
     settings = reader.result()
     for conflict in conflicts(settings):
         # The defaults work, so the line to show is one that departs from them.

@@ -48,7 +48,7 @@ class Reader(Generic[Model]):
         self._values = self._section(parse_override(override), self._model, (), self._values)
 
     def add_value(self, section: str, name: str, value: object, place: Place) -> None:
-        self._values.setdefault(section, {})[name] = value
+        self._values[section] = {**dict(self._values.get(section, {})), name: value}
         self._places[section, name] = place
 
     def result(self) -> Model:

@@ -97,7 +97,7 @@ class Door:
     def _on_sensor(self, pixels: NDArray[np.intp]) -> NDArray[np.float64]:
         """From the grid, laid the way the sensor lies, to the sensor. Turning afterwards is kinder to the cache."""
         camera, turns = self._camera, self._camera.turn_deg // 90
-        across, down = _turned(pixels + 0.5, self._grid_size, turns)
+        across, down = _turned(pixels.astype(np.float64) + 0.5, self._grid_size, turns)
         in_picture = np.array(self.to_picture_px(self.left_mm + across * PIXEL_MM, self.front_mm - down * PIXEL_MM))
         return _turned(in_picture, (camera.across_px, camera.along_px), -turns)
 

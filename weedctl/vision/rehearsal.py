@@ -28,9 +28,9 @@ def rehearse(settings: Settings, species_model: SpeciesModel | None = None) -> N
     door.admit(Frame("crop", trigger, 0, "BayerRG8", np.zeros(door.sensor_shape, np.uint8)))
     door.admit(Frame("crop", trigger, 0, "RGB8", np.zeros((*door.sensor_shape, 3), np.uint8)))
     if settings.row_camera.enabled:
-        RowFinder(settings).find(_sketch_rows(settings), "BayerRG8")
+        RowFinder(settings).find(sketch_rows(settings), "BayerRG8")
     tracker, classifier = RowTracker(settings), make_classifier(settings, species_model=species_model)
-    bgr, (height, width) = _sketch_ground(), SIZE_PX
+    bgr, (height, width) = sketch_ground(), SIZE_PX
     if species_model:  # a second opinion is asked only about weeds, which the sketch may not be taken to hold
         species_model.judge([measure(bgr, species_model.recipe)])
     seen = np.ones((height // CELL_PX, width // CELL_PX), np.bool_)
@@ -46,7 +46,7 @@ def rehearse(settings: Settings, species_model: SpeciesModel | None = None) -> N
         motion.measure(0, moved, find_vegetation(moved))
 
 
-def _sketch_ground() -> NDArray[np.uint8]:
+def sketch_ground() -> NDArray[np.uint8]:
     height, width = SIZE_PX
     bgr = np.full((height, width, 3), (80, 100, 120), np.uint8)
     for y in range(66, height, 133):
@@ -57,7 +57,7 @@ def _sketch_ground() -> NDArray[np.uint8]:
     return bgr
 
 
-def _sketch_rows(settings: Settings) -> NDArray[np.uint8]:
+def sketch_rows(settings: Settings) -> NDArray[np.uint8]:
     camera = settings.row_camera
     mosaic = np.full((camera.height_px, camera.width_px), 30, np.uint8)
     for eighth in (1, 4, 7):

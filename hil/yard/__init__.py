@@ -1,0 +1,1 @@
+"""A simulated rig in a yard, moved by hand, for practising and testing `weedctl calibrate`."""

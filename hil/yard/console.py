@@ -1,0 +1,99 @@
+"""The yard's orders, typed one a line, while a real daemon runs the rig."""
+
+import os
+import select
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+
+import click
+
+from hil.realtime.stand import Stand
+from hil.yard.technician import AS_BUILT, PRINT_SCALE, YARD_MM, Technician
+from weedctl.commission.dialogue import Amount
+from weedctl.commission.sheets import BAR_MM
+
+ORDERS = """\
+  drive METRES [M_S]  drive ahead and stop; 1 m/s unless told
+  tape                measure the printed bar, the lens's height and the way back to the nozzles
+  sheets              lay the camera sheets
+  sheet               lay a dry nozzle sheet 5 m ahead
+  mark                read the mark on it
+  jug                 read the jug, and empty it
+  truth               show how the rig is really built
+  stop, start         stop or start the daemon
+  quit"""
+DISTANCE, SPEED = Amount("m", 0.01, 200), Amount("m/s", 0.1, 5)
+SETTLED_NS = 300_000_000
+
+
+class Console:
+    """Each order is answered once it has been carried out."""
+
+    def __init__(self, stand: Stand, technician: Technician) -> None:
+        self._stand, self._technician = stand, technician
+        stand.rig.splash_watchers.append(technician.see)
+
+    def serve(self, descriptor: int, answer: Callable[[str], None]) -> None:
+        for line in self._lines(descriptor):
+            words = line.lower().split()
+            if words == ["quit"]:
+                return
+            if words:
+                try:
+                    answer(self._obey(words))
+                except click.BadParameter as error:
+                    answer(error.message)
+
+    def _lines(self, descriptor: int) -> Iterator[str]:
+        typed = b""
+        while True:
+            self._stand.run_until(lambda: select.select([descriptor], [], [], 0)[0], float("inf"))
+            more = os.read(descriptor, 4096)
+            *lines, typed = (typed + (more or b"\n")).split(b"\n")
+            yield from (line.decode(errors="replace") for line in lines)
+            if not more:
+                return
+
+    def _obey(self, words: list[str]) -> str:
+        stand, technician, truth = self._stand, self._technician, self._technician.world.truth
+        match words:
+            case ["drive", metres, *speed] if len(speed) < 2:
+                return self._drive(DISTANCE.convert(metres, None, None), SPEED.convert([*speed, 1][0], None, None))
+            case ["tape"]:
+                return (
+                    f"The bar is {round(2 * BAR_MM * PRINT_SCALE) / 2:g} mm long, the lens is "
+                    f"{round(truth.crop_camera.height_mm / 5) * 5} mm high, and the nozzles are about "
+                    f"{round(truth.nozzles.behind_camera_mm / 50) * 50} mm behind it."
+                )
+            case ["sheets"]:
+                technician.lay_camera_sheets()
+                return "The camera sheets lie ahead."
+            case ["sheet"]:
+                technician.lay_nozzle_sheet()
+                return "A dry nozzle sheet lies 5 m ahead."
+            case ["mark"]:
+                mark = technician.read_mark()
+                return (
+                    "Rear end {}, front end {}, across {}.".format(*mark) if mark else "No whole mark is on the grid."
+                )
+            case ["jug"]:
+                return f"The jug held {technician.empty_jug():.1f} ml, and is empty now."
+            case ["truth"]:
+                keys = (override.partition("=")[0] for override in AS_BUILT)
+                return "\n".join(f"{key}: {attrgetter(key)(truth):g}" for key in keys)
+            case ["stop"]:
+                stand.computer.stop()
+                return "The daemon is stopped."
+            case ["start"]:
+                stand.computer.start()
+                stand.run_until(lambda: stand.is_ready)
+                return "The daemon is running."
+        return f"The orders are:\n{ORDERS}"
+
+    def _drive(self, distance_m: float, speed_m_s: float) -> str:
+        stand, technician = self._stand, self._technician
+        if technician.motion.end_mm + 1000 * distance_m > YARD_MM:
+            return "The yard ends here."
+        stopped_ns = technician.drive(stand.rig_ns, 1000 * distance_m, speed_m_s)
+        stand.run_until(lambda: stand.rig_ns > stopped_ns + SETTLED_NS, float("inf"))
+        return f"Stopped after {distance_m:g} m."

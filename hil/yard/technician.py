@@ -1,0 +1,123 @@
+"""The hands and eyes of whoever commissions the simulated rig: they drive, lay sheets and read a ruler or a jug."""
+
+import cmath
+import math
+import mmap
+from collections import deque
+
+import numpy as np
+
+from hil.droplets import Splash
+from hil.light import WEATHERS
+from hil.motion import Floats, Motion
+from hil.scenarios import RATE_M_S2, SMOOTH, Route
+from hil.vehicle import NS_PER_S, Vehicle
+from hil.world import World
+from hil.yard.floor import GRID, Floor, Laid, scattered
+from weedctl.commission import sheets
+from weedctl.commission.stops import roll_mm
+from weedctl.config.settings import Settings
+
+YARD_MM = 2_000_000
+MOST_KNOTS = 4096
+PRINT_SCALE = 0.97  # as "fit to page" leaves it
+RUN_UP_MM = 5000
+AS_BUILT = (
+    "wheel.edge_mm=1.037",
+    "crop_camera.height_mm=1024",
+    "crop_camera.focal_length_px=1371",
+    "crop_camera.distortion=-0.08",
+    "crop_camera.twist_deg=1.6",
+    "crop_camera.tilt_ahead_deg=1.2",
+    "crop_camera.tilt_right_deg=-0.8",
+    "row_camera.height_mm=1045",
+    "row_camera.focal_length_px=497",
+    "row_camera.pitch_deg=47.5",
+    "row_camera.yaw_deg=-2",
+    "row_camera.roll_deg=1.3",
+    "row_camera.ahead_mm=60",
+    "row_camera.right_mm=-35",
+    "nozzles.behind_camera_mm=823",
+    "nozzles.right_of_camera_mm=7",
+    "nozzles.flow_l_min=0.074",
+    "valves.open_delay_ms=9",
+    "valves.close_delay_ms=6.5",
+)
+"""How the practice rig differs from the reference rig that its config describes."""
+
+
+class SharedMotion(Motion):
+    """A drive that is written as it goes, in memory that forked processes share."""
+
+    def __init__(self) -> None:
+        super().__init__(0.0)
+        self._shared = np.frombuffer(mmap.mmap(-1, 3 * MOST_KNOTS * 8)).reshape(3, -1)
+        self.share()
+
+    @property
+    def end_s(self) -> float:
+        return max(self._knots[-1][0], float(self._shared[0, -1]))
+
+    def share(self) -> None:
+        """The last knot fills the rest. It goes in back to front, so that a reader always finds times in order."""
+        knots = np.array(self._knots[-MOST_KNOTS:]).T
+        self._shared[:, knots.shape[1] :] = knots[:, -1:]
+        for index in reversed(range(knots.shape[1])):
+            self._shared[:, index] = knots[:, index]
+
+    def _columns(self) -> Floats:
+        return self._shared
+
+
+class Technician:
+    """Give `see` every splash of the rig that is built on `world`."""
+
+    def __init__(self, truth: Settings, seed: int) -> None:
+        self.floor, self.motion = Floor(seed), SharedMotion()
+        vehicle = Vehicle(Motion(0).shunt(YARD_MM, 1, 1), SMOOTH, self.floor, seed)
+        vehicle.motion = self.motion
+        route = Route(self.motion, ((0, YARD_MM),))
+        self.world = World(truth, self.floor, WEATHERS["overcast"](seed), route, vehicle, (), seed)  # type: ignore[arg-type]
+        self._random = np.random.default_rng([seed, 11])
+        self._splashes: deque[Splash] = deque(maxlen=1000)
+        self._caught_ul = 0.0
+
+    def see(self, splash: Splash) -> None:
+        self._splashes.append(splash)
+        self._caught_ul += splash.volume_ul
+
+    def drive(self, rig_ns: int, distance_mm: float, speed_m_s: float) -> int:
+        """Returns when it will have stopped. The encoder has worked out this second already, so it waits that out."""
+        self.motion.hold(rig_ns // NS_PER_S + 1.1 - self.motion.end_s).shunt(distance_mm, speed_m_s, RATE_M_S2)
+        self.motion.share()
+        return math.ceil(self.motion.end_s * NS_PER_S)
+
+    def lay_camera_sheets(self) -> None:
+        truth = self.world.truth
+        pitch = complex(truth.crop_camera.across_px * truth.crop_camera.soil_mm_per_px / 3, roll_mm(truth))
+        self.floor.lay(scattered(self._ahead(pitch.imag), pitch, PRINT_SCALE, self.world.seed))
+
+    def lay_nozzle_sheet(self) -> None:
+        middle = self._ahead(RUN_UP_MM) + complex(*self._random.uniform(-25, 25, 2))
+        self.floor.lay([Laid(GRID, middle, PRINT_SCALE * cmath.exp(1j * self._random.normal(0, 0.04)))])
+        self._splashes.clear()
+
+    def read_mark(self) -> tuple[int, int, int] | None:
+        """Its rear end, front end and middle, to the nearest mm of the sheet's scales."""
+        half_jet = 0.5j * self.world.truth.nozzles.jet_along_mm
+        for sheet in (sheet for sheet in self.floor.laid if sheet.page == GRID):
+            for splash in self._splashes:
+                ends = complex(splash.x0_mm, splash.y0_mm) - half_jet, complex(splash.x1_mm, splash.y1_mm) + half_jet
+                rear, front = ((end - sheet.middle) / sheet.turn - sheets.GRID_ORIGIN for end in ends)
+                if rear.imag >= 0 and front.imag <= sheets.GRID_MM[1] and 0 <= rear.real <= sheets.GRID_MM[0]:
+                    return round(rear.imag), round(front.imag), round((rear + front).real / 2)
+        return None
+
+    def empty_jug(self) -> float:
+        """The ml that the nozzles have given since it was last emptied."""
+        caught_ul, self._caught_ul = self._caught_ul, 0.0
+        return caught_ul / 1000
+
+    def _ahead(self, distance_mm: float) -> complex:
+        x_mm, y_mm = self.world.vehicle.carried(np.array([self.motion.end_mm + distance_mm]), 0.0, 0.0)
+        return complex(x_mm[0], y_mm[0])

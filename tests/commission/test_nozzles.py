@@ -1,0 +1,81 @@
+import pytest
+
+from hil.host import Host
+from hil.rig import Rig
+from hil.yard.technician import Technician
+from tests.commission.rigs import as_built, errors, with_measured
+from weedctl.commission.marks import Pass
+from weedctl.commission.nozzle_fit import Reading, fit_nozzles, landing, place_sheet
+from weedctl.config.settings import Settings
+from weedctl.errors import RunError
+from weedctl.events import Frame, ServiceAlive, StartService
+
+# The cameras are calibrated, and the wheel is 1.5% out, as on a floor that is harder than the field.
+TRUTH = as_built("row_camera.enabled=false", "crop_camera.distortion=0")
+CONFIG = TRUTH.model_copy(
+    update={
+        "nozzles": Settings().nozzles,
+        "valves": Settings().valves,
+        "wheel": TRUTH.wheel.model_copy(update={"edge_mm": TRUTH.wheel.edge_mm * 1.015}),
+    }
+)
+
+
+def is_drawn(message):
+    """On the virtual clock a metering frame is only a coarse copy of the last."""
+    return not (isinstance(message, Frame) and message.trigger.metering)
+
+
+def drive_passes(speeds_m_s, truth=TRUTH, seed=1):
+    technician = Technician(truth, seed)
+    rig = Rig(technician.world)
+    rig.splash_watchers.append(technician.see)
+    host, passes = Host(CONFIG, rig), []
+    while host.host_ns < 300_000_000:
+        host.tick()
+    for speed_m_s in speeds_m_s:
+        technician.lay_nozzle_sheet()
+        driven = Pass(CONFIG)
+        host.observers[:] = [lambda _, message, driven=driven: is_drawn(message) and driven.observe(message)]
+        host.deliver(StartService(host.host_ns, "marks", 1 << driven.nozzle, 60))
+        stopped_ns = technician.drive(host.host_ns, 6200 + 350 * speed_m_s**2, speed_m_s)
+        while host.host_ns < stopped_ns + 300_000_000:
+            host.deliver(ServiceAlive(host.host_ns))
+            host.tick()
+        passes.append((driven, Reading(*technician.read_mark())))
+    return passes
+
+
+@pytest.fixture(scope="module")
+def passes():
+    return drive_passes((0.6, 2.5))
+
+
+def fit(passes, behind_mm=800):
+    landings = [landing(CONFIG, driven, place_sheet(driven), reading, behind_mm) for driven, reading in passes]
+    return with_measured(fit_nozzles(CONFIG, landings))
+
+
+def test_the_bar_is_placed_within_3_mm_and_the_valves_timed_within_1_ms(passes):
+    found = fit(passes)
+    assert max(errors(found, TRUTH, "nozzles.behind_camera_mm", "nozzles.right_of_camera_mm")) < 3
+    assert max(errors(found, TRUTH, "valves.open_delay_ms", "valves.close_delay_ms")) < 1
+
+
+def test_jets_quicker_than_the_flight_in_the_config_shorten_that(passes):
+    slow, (driven, reading) = passes
+    valves = fit([slow, (driven, reading._replace(rear=reading.rear - 25, front=reading.front - 25))]).valves
+    assert valves.close_delay_ms == 0
+    assert valves.flight_ms == pytest.approx(25 + 6.5 - 25 * 0.97 / 1.9, abs=1)
+
+
+def test_readings_that_cannot_be_right_are_refused(passes):
+    slow, (driven, reading) = passes
+    with pytest.raises(RunError, match="at least 1 m/s faster"):
+        fit([slow, slow])
+    with pytest.raises(RunError, match="no mark was expected"):
+        fit(passes, behind_mm=920)
+    with pytest.raises(RunError, match="higher number"):
+        fit([slow, (driven, reading._replace(rear=reading.front, front=reading.rear))])
+    with pytest.raises(RunError, match="passes disagree by 5 mm"):
+        fit([*passes, (driven, reading._replace(rear=reading.rear + 10))])

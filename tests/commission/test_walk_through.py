@@ -1,0 +1,77 @@
+"""docs/commissioning.md, step by step, through the real commands and a real daemon. It takes some minutes."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.commission.rigs import as_built, crop_error_mm, errors, row_error_mm
+from tests.commission.yard import Yard
+from tests.programs import need
+from weedctl.config.load import load_settings
+
+pytestmark = pytest.mark.soak
+
+
+@pytest.fixture(scope="module")
+def yard():
+    need("gcc")
+    yard = Yard()
+    written = Path(yard.config).read_bytes()
+    yield yard
+    assert Path(yard.config).read_bytes() == written
+    yard.close()
+
+
+def saved(yard, terminal):
+    terminal.answer("Save?", "y").expect("The daemon has taken it")
+    assert terminal.finish() == 0
+    return load_settings(Path(yard.config))
+
+
+def test_wheel(yard):
+    terminal = yard.terminal("calibrate", "wheel").answer("press Enter").expect("press Enter")
+    yard.order("drive 20 3")
+    found = saved(yard, terminal.type("\n").answer("between the marks", "20 m"))
+    assert found.wheel.edge_mm == pytest.approx(as_built().wheel.edge_mm, rel=0.005)
+
+
+def test_camera(yard):
+    bar_mm, height_mm, _ = yard.order("tape")
+    terminal = yard.terminal("calibrate", "camera").answer("the bar", bar_mm).answer("the floor", height_mm)
+    yard.order("sheets")
+    terminal.answer("press Enter")
+    for _ in range(4):
+        terminal.expect("and stop.")
+        yard.order("drive 0.35")
+    found = saved(yard, terminal)
+    print(f"crop {crop_error_mm(found, as_built()):.2f} mm, row {row_error_mm(found, as_built()):.2f} mm")
+    assert crop_error_mm(found, as_built()) < 2
+    assert row_error_mm(found, as_built()) < 2
+
+
+def test_nozzles(yard):
+    terminal = yard.terminal("calibrate", "nozzles").answer("primed with water?", "y")
+    terminal.answer("back to the bar", yard.order("tape")[2])
+    for drive in ("drive 7 0.5", "drive 9 2.5") * 2:
+        yard.order("sheet")
+        terminal.answer("press Enter").expect("Any key")
+        yard.order(drive)
+        terminal.answer("whole mark", "y")
+        for question, reading in zip(("rear end", "front end", "Across"), yard.order("mark"), strict=True):
+            terminal.answer(question, reading)
+    found = saved(yard, terminal)
+    assert max(errors(found, as_built(), "nozzles.behind_camera_mm", "nozzles.right_of_camera_mm")) < 3
+    assert max(errors(found, as_built(), "valves.open_delay_ms", "valves.close_delay_ms")) < 1
+
+
+def test_flow(yard):
+    yard.order("jug")
+    terminal = yard.terminal("calibrate", "flow", "--seconds", "20").answer("clear of the bar?", "y").expect("caught")
+    found = saved(yard, terminal.type(f"{yard.order('jug')[0]}\n"))
+    assert found.nozzles.flow_l_min == pytest.approx(as_built().nozzles.flow_l_min, rel=0.02)
+
+
+def test_the_doctor_is_content(yard):
+    result = yard.run("doctor")
+    print(result.stdout)
+    assert [line.split()[0] for line in result.stdout.splitlines()] == ["ok"] * 11

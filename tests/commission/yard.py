@@ -1,0 +1,73 @@
+"""`weedctl yard` in one terminal, and a person at another."""
+
+import os
+import pty
+import re
+import select
+import subprocess
+import time
+
+from hil.realtime.computer import PROGRAM
+
+
+class Yard:
+    def __init__(self, *options):
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen([*PROGRAM, "yard", *options], stdin=pipe, stdout=pipe, text=True)
+        self.config = self.process.stdout.readline().strip().removeprefix("RIG=")
+
+    def order(self, words):
+        """The numbers in its answer."""
+        print(words, file=self.process.stdin, flush=True)
+        return re.findall(r"[0-9]+(?:\.[0-9]+)?", self.process.stdout.readline())
+
+    def run(self, *arguments, typed=""):
+        command = [*PROGRAM, *arguments, "--config", self.config]
+        return subprocess.run(command, input=typed, capture_output=True, text=True, timeout=200)
+
+    def terminal(self, *arguments):
+        return Terminal([*PROGRAM, *arguments, "--config", self.config])
+
+    def close(self):
+        self.process.communicate("quit\n", timeout=30)
+
+
+class Terminal:
+    def __init__(self, command):
+        self._screen, line = pty.openpty()
+        self.process = subprocess.Popen(command, stdin=line, stdout=line, stderr=line)
+        os.close(line)
+        self.shown, self._read_to = "", 0
+
+    def expect(self, words, within_s=60):
+        until_s = time.monotonic() + within_s
+        while words not in self.shown[self._read_to :]:
+            if not self._read(until_s) or "Do it again?" in self.shown:
+                self.process.kill()
+                raise AssertionError(f"no {words!r} in:\n{self.shown}")
+        self._read_to = self.shown.index(words, self._read_to) + len(words)
+        return self
+
+    def type(self, keys):
+        os.write(self._screen, keys.encode())
+        return self
+
+    def answer(self, question, answer=""):
+        return self.expect(question).type(f"{answer}\n")
+
+    def finish(self):
+        until_s = time.monotonic() + 60
+        while self._read(until_s):
+            pass
+        os.close(self._screen)
+        print(self.shown)
+        return self.process.wait(10)
+
+    def _read(self, until_s):
+        if not select.select([self._screen], [], [], max(0, until_s - time.monotonic()))[0]:
+            return False
+        try:
+            self.shown += os.read(self._screen, 4096).decode(errors="replace")
+        except OSError:  # the command has ended
+            return False
+        return True

@@ -1,0 +1,1 @@
+"""Setting a rig up: the checks of `doctor`, the measurements of `calibrate`, and the nozzle routines."""

@@ -1,0 +1,155 @@
+"""The checks of `weedctl doctor`, each with its mend."""
+
+import math
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from weedctl.commission.pace import perception_ms
+from weedctl.commission.survey import Survey, ask_daemon, open_devices
+from weedctl.config.calibration import STEPS, read_calibration
+from weedctl.config.settings import Settings
+from weedctl.config.workable import lead_distance_mm, lead_time_ms
+from weedctl.daemon.preflight import runnable_settings
+from weedctl.errors import InputError, RunError
+from weedctl.events import Frame
+from weedctl.reasons import Reason
+from weedctl.vision.exposure import ExposureLoop
+from weedctl.vision.light import BOARD_TARGET
+from weedctl.vision.metering import Meter
+
+ROOM_FOR_A_DAY_MB = 200
+CAMERA_MEND = "Check its cable and power, its trigger wire, and cameras.{}.serial_number."
+DEVICES = {  # the status's name for each: ours, what to say when it is well, and its mend
+    "producer": (
+        "producer",
+        "It loads.",
+        "Install the camera maker's GenTL producer, and set cameras.producer to its .cti.",
+    ),
+    "crop-camera": ("crop camera", "It answers a trigger with a picture.", CAMERA_MEND.format("crop")),
+    "row-camera": ("row camera", "It answers a trigger with a picture.", CAMERA_MEND.format("row")),
+    "encoder": (
+        "GPIO",
+        "Its lines open.",
+        "Check gpio.driver, gpio.chip and the line numbers, that this user is in the gpio group, and that no other "
+        "program holds the lines.",
+    ),
+    "board": (
+        "valve board",
+        "It answers, with matching firmware.",
+        "Check its USB cable and board.port. A new board, or new nozzles.count, needs `weedctl flash`.",
+    ),
+}
+
+
+class Finding(NamedTuple):
+    check: str
+    outcome: Literal["ok", "note", "skipped", "FAILED"]
+    words: str
+    mend: str = ""
+
+
+def examine(config: Path | None, overrides: Sequence[str]) -> Iterator[Finding]:
+    try:
+        settings = runnable_settings(config, overrides)
+    except InputError as error:
+        yield Finding("config", "FAILED", str(error), "Mend that and run this again: the other checks need the config.")
+        return
+    if config is None:
+        yield Finding("config", "note", "None was given, so this is the reference rig.", "Give --config FILE.")
+    else:
+        yield Finding("config", "ok", f"{config} is valid.")
+        yield _calibration(config)
+    try:
+        survey = ask_daemon(settings)
+    except RunError as error:
+        is_stopped = False
+        yield Finding("daemon", "FAILED", str(error), "The devices cannot be checked until it answers, or is stopped.")
+    else:
+        is_stopped = survey is None
+        yield Finding("daemon", "note" if is_stopped else "ok", "It is stopped." if is_stopped else "It is running.")
+        survey = survey or open_devices(settings)
+        yield from _devices(settings, survey)
+        yield _grey_board(settings, survey.crop_frame)
+    yield _disk(settings, is_stopped)
+    yield _speed(settings)
+
+
+def _calibration(config: Path) -> Finding:
+    done = dict(read_calibration(config).steps())
+    if left := [name for name in STEPS if name not in done]:
+        return Finding("calibration", "note", f"Not measured yet: {', '.join(left)}.", f"`weedctl calibrate {left[0]}`")
+    return Finding("calibration", "ok", "Wheel, camera, nozzles and flow are measured.")
+
+
+def _devices(settings: Settings, survey: Survey) -> Iterator[Finding]:
+    problems = survey.problems
+    for device, (check, well, mend) in DEVICES.items():
+        if device == "row-camera" and not settings.row_camera.enabled:
+            yield Finding(check, "skipped", "The config has none.")
+        elif device.endswith("camera") and "producer" in problems:
+            yield Finding(check, "skipped", "It needs the producer.")
+        elif device in problems:
+            yield Finding(check, "FAILED", problems[device], mend)
+        else:
+            yield Finding(check, "ok", well)
+    for source in sorted(problems.keys() - DEVICES.keys()):
+        mend = "`sudo systemctl reload weedctl`" if source == "config" else "`journalctl -u weedctl` says more."
+        yield Finding("daemon", "FAILED", problems[source], mend)
+
+
+def _grey_board(settings: Settings, frame: Frame | None) -> Finding:
+    camera = settings.crop_camera
+    if frame is None:
+        return Finding("grey board", "skipped", "It needs the crop camera.")
+    meter, exposure = Meter(frame, camera.turn_deg), ExposureLoop(settings)
+    exposure.take(frame, meter)
+    level = exposure.board_level
+    if meter.unfit() is Reason.TOO_DARK or (level is not None and level < BOARD_TARGET / 2):
+        mend = "Take the cap off the lens, open its iris, or go out into daylight."
+        return Finding("grey board", "FAILED", "The picture is too dark, even at the most gain.", mend)
+    if meter.unfit() or (level is not None and level > 1.5 * BOARD_TARGET):
+        return Finding("grey board", "FAILED", "The picture is too bright.", "Close the lens's iris a little.")
+    if not camera.grey_board.enabled:
+        return Finding("grey board", "skipped", "The config has none.")
+    if level is None:
+        return Finding(
+            "grey board",
+            "FAILED",
+            "Its box in the picture is not an even grey that is lighter than the ground.",
+            "Clean the board and take it out of shade, with soil and no paper below. The cab page's service view "
+            "shows the box: move crop_camera.grey_board onto the board.",
+        )
+    return Finding("grey board", "ok", f"It reads {level:.0f}, and the aim is {BOARD_TARGET:.0f}.")
+
+
+def _disk(settings: Settings, is_stopped: bool) -> Finding:
+    """A running daemon says for itself when it cannot write."""
+    folder = settings.daemon.state_folder.absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if is_stopped and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        mend = "Run `sudo weedctl install` and join the weedctl group, or change daemon.state_folder."
+        return Finding("disk", "FAILED", f"This user cannot write in {folder}.", mend)
+    free_mb, needed_mb = shutil.disk_usage(nearest).free / 1e6, ROOM_FOR_A_DAY_MB
+    if free_mb < max(needed_mb, settings.record.keep_free_mb / 2):
+        mend = f"Copy {folder / 'records'} elsewhere and delete the oldest, or fit a larger card."
+        return Finding("disk", "FAILED", f"Only {free_mb:.0f} MB is free for {folder}.", mend)
+    return Finding("disk", "ok", f"{free_mb:.0f} MB is free for {folder}.")
+
+
+def _speed(settings: Settings) -> Finding:
+    taken_ms, allowed_ms = perception_ms(settings), settings.timing.perception_ms
+    between_ms = settings.wheel.trigger_every_mm / settings.speed.max_m_s
+    words = f"A picture takes {taken_ms:.1f} ms, and {min(allowed_ms, between_ms):.0f} ms is allowed."
+    if taken_ms <= min(allowed_ms, between_ms):
+        return Finding("speed", "ok", words)
+    needed_ms = math.ceil(max(1.2 * taken_ms, allowed_ms))
+    top_m_s = min(
+        lead_distance_mm(settings) / (lead_time_ms(settings) - allowed_ms + needed_ms),
+        settings.wheel.trigger_every_mm / needed_ms,
+    )
+    slower = f" and speed.max_m_s to {math.floor(10 * top_m_s) / 10:g}" if top_m_s < settings.speed.max_m_s else ""
+    mend = f"A hot or ill-fed Pi slows down, so check its fan and supply. Or set timing.perception_ms to {needed_ms}"
+    return Finding("speed", "FAILED", words, f"{mend}{slower}.")

@@ -1,0 +1,69 @@
+"""The running daemon, as a calibration needs it: disarmed, and on the config that is being calibrated."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from operator import attrgetter
+
+from weedctl.config.calibration import STEPS
+from weedctl.config.settings import Settings
+from weedctl.daemon.client import Client
+from weedctl.daemon.requests import GetSettings, Reload
+from weedctl.errors import RunError
+from weedctl.reasons import Reason
+from weedctl.status import Status
+
+POLL_S = 0.1
+RELOAD_S = 30.0
+DEVICES_S = 30.0
+
+
+def running_settings(daemon: Client) -> Settings:
+    return Settings.model_validate_json(daemon.ask(GetSettings()).settings_json or "")
+
+
+def differences(running: Settings, settings: Settings) -> list[str]:
+    """Among the settings that a measurement rests on."""
+    keys = (key for step in STEPS.values() for key in step.measured + step.assumed)
+    return [key for key in keys if attrgetter(key)(running) != attrgetter(key)(settings)]
+
+
+def bring_up_to_date(settings: Settings) -> None:
+    """Has the daemon read its config again, if it is behind. That disarms it."""
+    with Client(settings.daemon.socket) as daemon:
+        if not (stale := differences(running_settings(daemon), settings)):
+            return
+        daemon.ask(Reload())
+    until_s, problem = time.monotonic() + RELOAD_S, None
+    while stale and time.monotonic() < until_s:
+        time.sleep(3 * POLL_S)
+        with suppress(RunError), Client(settings.daemon.socket) as daemon:  # it hangs up as it changes over
+            stale, problem = differences(running_settings(daemon), settings), daemon.status().problems.get("config")
+    if stale:
+        cause = problem or "Give this command the --config and --set that the daemon was started with."
+        raise RunError(f"the daemon runs with another {stale[0]}. {cause}")
+
+
+def await_devices(daemon: Client, devices: Iterable[str]) -> None:
+    """After a reload they take a few seconds to come back."""
+    until_s, wanted = time.monotonic() + DEVICES_S, set(devices)
+    while True:
+        status = daemon.status()
+        problems = [problem for device, problem in status.problems.items() if device in wanted]
+        if not problems and not ("board" in wanted and status.reason is Reason.NO_BOARD):
+            return
+        if time.monotonic() > until_s:
+            raise RunError(f"{' '.join(problems) or status.message} Run `weedctl doctor`.")
+        time.sleep(POLL_S)
+
+
+def await_rest(daemon: Client, seconds: float, from_mm: float = 0.0, least_mm: float = 0.0) -> Status:
+    """Until the rig has stood so long, at least `least_mm` from `from_mm` by the odometer."""
+    place_mm, since_s = daemon.status().odo_mm, time.monotonic()
+    while True:
+        status = daemon.status()
+        if abs(status.odo_mm - place_mm) > 2:  # a parked wheel may rock on an edge
+            place_mm, since_s = status.odo_mm, time.monotonic()
+        if time.monotonic() - since_s >= seconds and abs(place_mm - from_mm) >= least_mm:
+            return status
+        time.sleep(POLL_S)

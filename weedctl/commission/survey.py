@@ -1,0 +1,121 @@
+"""What the devices say of themselves: through the daemon while it holds them, and else by opening each in turn."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from weedctl.commission.running import POLL_S, differences, running_settings
+from weedctl.config.settings import Settings
+from weedctl.daemon.client import Client
+from weedctl.devices.board_port import BoardPort
+from weedctl.devices.camera_plan import CameraPlan, camera_plans
+from weedctl.devices.gpio import Pins
+from weedctl.devices.lines import find_driver
+from weedctl.errors import RunError
+from weedctl.events import BoardLinked, BoardLost, DeviceState, Frame, Trigger
+from weedctl.vision.exposure import ExposureLoop
+from weedctl.vision.metering import Meter
+
+PATIENCE_S = 5.0
+SETTLING_FRAMES = 8
+
+
+@dataclass
+class Survey:
+    """`problems` has the keys of the status, and `producer`."""
+
+    problems: dict[str, str] = field(default_factory=dict)
+    crop_frame: Frame | None = None
+
+
+def ask_daemon(settings: Settings) -> Survey | None:
+    """None if it is stopped. Raises `RunError` if it runs and cannot be asked."""
+    try:
+        daemon = Client(settings.daemon.socket)
+    except RunError as error:
+        if isinstance(error.__cause__, FileNotFoundError | ConnectionRefusedError):
+            return None
+        raise
+    with daemon:
+        until_s = time.monotonic() + PATIENCE_S  # it may have only just started
+        while (problems := daemon.status().problems) and time.monotonic() < until_s:
+            time.sleep(POLL_S)
+        survey = Survey(problems, daemon.frame("crop"))
+        if stale := differences(running_settings(daemon), settings):
+            problems.setdefault("config", f"The daemon still runs with another {stale[0]}.")
+    if "cameras.producer" in problems.get("crop-camera", ""):
+        problems["producer"] = problems["crop-camera"]
+    return survey
+
+
+def open_devices(settings: Settings) -> Survey:
+    """No valve is opened."""
+    survey = Survey()
+    if problem := _board_problem(settings):
+        survey.problems["board"] = f"Valve board: {problem.rstrip('.')}."
+    with closing(Pins(settings.gpio, find_driver(settings.gpio.driver))) as pins:
+        for event in pins.poll(time.monotonic_ns()):
+            if isinstance(event, DeviceState) and event.problem:
+                survey.problems["encoder"] = f"Encoder: {event.problem.rstrip('.')}."
+        _try_cameras(settings, pins, survey)
+    return survey
+
+
+def _board_problem(settings: Settings) -> str | None:
+    until_s, problem = time.monotonic() + PATIENCE_S, "it does not answer"
+    with closing(BoardPort(settings.board.port, settings.nozzles.count)) as board:
+        while time.monotonic() < until_s:
+            for event in board.receive():
+                if isinstance(event, BoardLinked):
+                    return None
+                if isinstance(event, BoardLost):
+                    problem, until_s = event.problem, min(until_s, time.monotonic() + 1)  # opening may reset it
+            board.keep_alive()
+            time.sleep(0.002)
+    return problem
+
+
+def _try_cameras(settings: Settings, pins: Pins, survey: Survey) -> None:
+    if settings.cameras.producer is None:
+        survey.problems["producer"] = "cameras.producer is not set."
+        return
+    try:
+        from weedctl.devices.gentl import CameraError, Producer
+    except ImportError as error:
+        survey.problems["producer"] = f"The package {error.name} is missing: install weedctl[rig]."
+        return
+    try:
+        Producer(settings.cameras.producer).close()
+    except CameraError as error:
+        survey.problems["producer"] = f"A camera {error}."
+        return
+    for plan in camera_plans(settings):
+        try:
+            frame = _settled_frame(settings, settings.cameras.producer, plan, pins)
+        except CameraError as error:
+            survey.problems[f"{plan.camera}-camera"] = f"The {plan.camera} camera {error}."
+        else:
+            survey.crop_frame = frame if plan.camera == "crop" else survey.crop_frame
+
+
+def _settled_frame(settings: Settings, cti: Path, plan: CameraPlan, pins: Pins) -> Frame:
+    from weedctl.devices.camera import TriggeredCamera
+    from weedctl.devices.gentl import CameraError, Producer
+
+    exposure = ExposureLoop(settings)
+    with closing(Producer(cti)) as producer, closing(TriggeredCamera(producer, plan)) as camera:
+        for trigger_id in range(SETTLING_FRAMES):
+            edge_ns = pins.trigger([plan.camera]) if plan.trigger_input else None
+            if plan.trigger_input and edge_ns is None:
+                raise CameraError("cannot be triggered until the GPIO works")
+            camera.fire(Trigger(trigger_id, True, 0.0, 0.0), edge_ns)
+            while (frame := camera.poll()) is None:
+                pass
+            turn_deg = settings.crop_camera.turn_deg if plan.camera == "crop" else 0
+            for wanted in exposure.take(frame, Meter(frame, turn_deg)):
+                if wanted.camera == plan.camera:
+                    camera.set_exposure(wanted)
+            camera.poll()
+    assert frame
+    return frame
