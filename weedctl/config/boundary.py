@@ -70,7 +70,7 @@ def _polygons(node: object) -> Iterator[Polygon]:
                 f"holds a {node['type']}, which has no inside. Remove it, or cut it out of the field as a hole."
             )
         case _:
-            raise ValueError(f"is not GeoJSON. {MEND}")
+            raise ValueError(f"is not GeoJSON: it has a part of type {json.dumps(node.get('type'))[:40]}. {MEND}")
 
 
 def _polygon(rings: object) -> Polygon:
