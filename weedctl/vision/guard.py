@@ -25,8 +25,9 @@ LEAST_PLANT_MM2 = 50.0
 
 # A rival is a second line of plants. The row's place or spacing is then in doubt, and the rival may be crop.
 RIVAL_BEYOND_MM = 90.0
-RIVAL_SHARE = 0.7  # of the row's own strength
+RIVAL_SHARE = 0.55  # of the row's own strength
 RIVAL_MEMORY_MM = 2500.0
+LEAST_RIVAL = 5.0
 
 # Suspicion is a running sum of the log odds that the classifier has turned on the crop.
 ATTACKED_SHARE = 0.6  # of the leaf on the line in a slice
@@ -56,7 +57,7 @@ class CropGuard:
             self._suspicion = 0.0
             return replace(self._classifier.classify(view, vegetation, None), unfit=unfit)
         verdict = self._classifier.classify(view, vegetation, row)
-        if self._attacks_the_row(view, vegetation, row, verdict):
+        if verdict.caution is Reason.WRONG_PLANT or self._attacks_the_row(view, vegetation, row, verdict):
             self._classifier, self._suspicion, self._hold_mm = self._learner(self._settings), 0.0, RELEARN_MM
         if self._hold_mm <= 0:
             return verdict
@@ -64,13 +65,12 @@ class CropGuard:
         return self._with_row_dry(view, verdict.row or row, verdict)
 
     def _unfit(self, view: GroundView, vegetation: Vegetation, row: Row | None) -> Reason | None:
-        cover = cv2.sumElems(vegetation.cover)[0] / CELL_PX**2 / max(np.count_nonzero(view.seen), 1)
+        cover = cv2.sumElems(vegetation.cover)[0] / CELL_PX**2 / max(int(np.count_nonzero(view.seen)), 1)
         if cover < BARE_COVER:
             return Reason.BARE_SOIL
         if cover > (SOLID_COVER if row else GREEN_COVER):
             return Reason.SOLID_COVER
         if row is None:
-            self._presence[:] = 0
             return Reason.NO_ROW
         return Reason.NO_ROW if self._has_rival(view, vegetation, row) else None
 
@@ -84,7 +84,7 @@ class CropGuard:
         for side in (lines[middle:], lines[middle::-1]):
             for lane in range(beyond, len(side)):
                 valley = min(side[:lane])
-                if side[lane] - valley > max(RIVAL_SHARE * (own - valley), math.sqrt(LEAST_PLANT_MM2)):
+                if side[lane] - valley > max(RIVAL_SHARE * (own - valley), LEAST_RIVAL):
                     return True
         return False
 

@@ -22,13 +22,14 @@ SPECK = 0.01  # leaf that is as good as none
 SIZE_POWER = 0.8  # under 1, because the largest plant is not always the crop
 CENTRING = 150.0
 SWAY_MM_M, TURN_M = 12.0, 0.025  # random walks of offset and slope over a metre
-JUMP_M = 0.02  # the chance in a metre that the row is somewhere else altogether
+JUMP_M = 0.05  # the chance in a metre that the row is somewhere else altogether
 HINT_MM, HINT_SLOPE, HINT_TRUST = 20.0, 0.03, 0.85
 NEAR_MM, LEAST_NEAR = 40.0, 0.5  # this much of the belief must lie this near its peak
+LEAP_MM, MOST_ELSEWHERE = 75.0, 0.25  # and no more than this share this far from it
 # Evidence is the log odds that there is a row at all. It leaks and is bounded, so that a headland is soon noticed,
 # and a few weeds that happen to line up do not end one.
 LEAST_EVIDENCE, EVIDENCE_RANGE, EVIDENCE_LEAK_M = 0.5, (-5.0, 6.0), 1.5
-LONGEST_STEP_MM = 3000.0
+LONGEST_STEP_MM = 3000.0  # after a longer one, nothing is known
 
 
 def off_row_mm(
@@ -48,10 +49,12 @@ class RowTracker:
         steered = np.exp(-0.5 * (self._offsets_mm / (0.15 * self._spacing_mm)) ** 2) + 0.1
         self._unknown = np.outer(np.exp(-0.5 * (SLOPES / 0.03) ** 2), steered)
         self._unknown /= self._unknown.sum()
+        self._anywhere = self._unknown.mean(1, keepdims=True)
         self._belief = self._unknown
         # A row camera sees metres of row at once, so with one there is no need to take a row on trust.
         self._evidence = self._first_evidence = -3.0 if settings.row_camera.enabled else LEAST_EVIDENCE
         self._odo_mm = -math.inf
+        self._is_found = False
         self._hint: tuple[Row, float] | None = None
 
     def hint(self, row: Row, odo_mm: float) -> None:
@@ -66,6 +69,7 @@ class RowTracker:
         likelihood = self._hinted(view.odo_mm) * _line_likelihood(
             cover, seen, float(view.left_mm), float(view.front_mm), self._offsets_mm, self._spacing_mm
         )
+        expected_mm = self._offsets_mm[self._belief.sum(0).argmax()]
         joint = self._belief * likelihood
         # The likelihood is 1 for ground with no row, so this sum is the Bayes factor for there being one.
         support = float(joint.sum())
@@ -77,7 +81,11 @@ class RowTracker:
         away_mm = self._wrap(self._offsets_mm - peak_mm)
         near = np.abs(away_mm) <= NEAR_MM
         mass = float(by_offset[near].sum())
-        if mass < LEAST_NEAR or self._evidence <= LEAST_EVIDENCE:
+        # A row that has just leapt aside is in two places in this view.
+        leapt = self._is_found and abs(self._wrap(peak_mm - expected_mm)) > LEAP_MM
+        elsewhere = by_offset[np.abs(away_mm) > LEAP_MM].sum()
+        self._is_found = mass >= LEAST_NEAR and elsewhere < MOST_ELSEWHERE and self._evidence > LEAST_EVIDENCE
+        if leapt or not self._is_found:
             return None
         offset_mm = self._wrap(peak_mm + by_offset[near] @ away_mm[near] / mass)
         slope = SLOPES @ self._belief[:, near].sum(1) / mass
@@ -94,9 +102,9 @@ class RowTracker:
             return math.inf
         step_m = max(abs(step_mm) / 1000, 0.05)
         moved = _drift(self._belief, step_mm, step_m, self._spacing_mm / len(self._offsets_mm))
-        # A row that has been lost may come back anywhere.
-        jump = min(step_m, 0.5) * (JUMP_M + 1 / (1 + math.exp(self._evidence + 1)))
-        self._belief = (1 - jump) * moved + jump * self._unknown
+        # A row that has been lost comes back where the driver aims.
+        lost, jump = min(step_m, 0.5) / (1 + math.exp(self._evidence + 1)), JUMP_M * step_m
+        self._belief = (1 - lost - jump) * moved + lost * self._unknown + jump * self._anywhere
         self._evidence -= EVIDENCE_LEAK_M * step_m
         return abs(step_mm)
 

@@ -91,7 +91,7 @@ def _fit_soil(
             excess = green[i] - by_blue * blue[i] - by_red * red[i]
             inside = np.float32((excess > low) & (excess <= 0))
             under, squares = under + inside, squares + inside * excess * excess
-        spread = math.sqrt(squares / max(under, 1) + 0.1)
+        spread = math.sqrt(squares / (under + 1e-3) + 0.1)
         low, high = np.float32(-3 * spread), np.float32(2.5 * spread)
         soil[0], soil[1], soil[2], soil[3] = b / n, g / n, r / n, spread
     return True

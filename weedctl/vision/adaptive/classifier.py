@@ -1,4 +1,4 @@
-"""Looks and position, summed as log odds. Position alone chooses the samples from which looks are learned."""
+"""Looks and position, summed as log odds. Position chooses the samples from which looks are learned."""
 
 from typing import NamedTuple
 
@@ -6,37 +6,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weedctl.config.settings import Settings
-from weedctl.config.vision import Sensitivity
-from weedctl.events import Cell, Plant, Row
+from weedctl.events import Cell, Row
 from weedctl.reasons import Reason
 from weedctl.vision.adaptive.appearance import Appearance
 from weedctl.vision.adaptive.clusters import Clusters, pool
 from weedctl.vision.adaptive.features import describe
+from weedctl.vision.adaptive.gaps import Gaps, find_gaps
 from weedctl.vision.adaptive.parts import Parts, find_parts
 from weedctl.vision.adaptive.position import Position, Setting, locate
 from weedctl.vision.adaptive.stand import Stand
+from weedctl.vision.adaptive.verdicts import decide, explain
 from weedctl.vision.row_track import off_row_mm
 from weedctl.vision.view import CELL_MM, GroundView, Vegetation, Verdict
-
-WEED_ODDS: dict[Sensitivity, float] = {"careful": 3.5, "normal": 1.5, "eager": 0.0}
-"""A part is sprayed when its log odds of being weed pass this."""
-LEAST_WEED_MM2 = 80.0
-SPECK_MM2 = 40.0  # a blob smaller than this is not protected, unless the crop itself is tiny
 
 SCATTER_MM = 11.0  # of roots about the row's line
 DOUBT_SCATTER_MM, DOUBT_REACH_MM = 44.0, 60.0  # added for a row of no confidence
 USUAL_MM2, MOST_MM2, BY_AREA = 1000.0, 8000.0, 0.12  # looking like a weed means more in a large cluster
 # The row's own plants should look like crop by these log odds. Any shortfall is made up for every part.
-ROW_LOOKS, ROW_QUANTILE, MOST_LIFT = 4.0, 0.7, 4.0
+ROW_LOOKS, ROW_QUANTILE = 3.5, 0.7
+WRONG_SHORTFALL, WRONG_MM = 5.0, 1000.0  # so much for so long means that the wrong plant has been learned
+LEAST_TRUST = 0.3
 
 ON_ROW_MM = 33.0  # a cluster centred this near the line is a crop sample
-LEAST_PLANT_MM2 = 100.0
 BLOB_CLEAR, PART_CLEAR = 0.6, 0.9  # shares of the reach that a weed sample keeps from the line
 OUT_OF_PLACE = -2.0  # position odds below this make a weed sample too
 LARGE_PLANT_MM2 = 5000.0  # no plant weighs more than this, or one thistle would become the crop
 LEARN_AHEAD_MM, VIEW_EDGE_MM = 200.0, 40.0
-LEAST_TRUST = 0.3
-MOST_EXPLAINED = 24
+
+
+class _Scene(NamedTuple):
+    view: GroundView
+    row: Row
+    parts: Parts
+    gaps: Gaps
+    features: NDArray[np.float32]
+    off_row_mm: NDArray[np.float32]
 
 
 class _Judgement(NamedTuple):
@@ -44,6 +48,7 @@ class _Judgement(NamedTuple):
     position: Position
     on_row: NDArray[np.bool_]
     weights: NDArray[np.float32]  # as samples; one is 100 mm² of a small plant
+    shortfall: float
 
 
 class AdaptiveClassifier:
@@ -51,7 +56,8 @@ class AdaptiveClassifier:
         self.sensitivity = settings.vision.sensitivity
         self._spacing_mm = settings.crop.row_spacing_mm
         self._appearance, self._stand = Appearance(), Stand(settings)
-        self._has_learned = False
+        self._is_first_view = True
+        self._wrong_mm = 0.0
 
     def classify(self, view: GroundView, vegetation: Vegetation, row: Row | None) -> Verdict:
         parts = find_parts(view, vegetation)
@@ -59,27 +65,31 @@ class AdaptiveClassifier:
         if row is None:
             cells.ravel()[parts.cells] = Cell.DOUBT
             return Verdict(cells, None, Reason.NO_ROW)
-        features = describe(view, vegetation, parts)
         off_mm = off_row_mm(row, self._spacing_mm, parts.x_mm, parts.y_mm)
+        scene = _Scene(view, row, parts, find_gaps(parts), describe(view, vegetation, parts), off_mm)
         # The view is learned from before it is decided, so that a change of light is met at once.
-        self._learn(view, parts, features, off_mm, self._judge(view, row, parts, features, off_mm))
-        judgement = self._judge(view, row, parts, features, off_mm)
-        verdicts = self._decide(parts, judgement)
-        cells.ravel()[parts.cells] = verdicts[parts.part_of]
-        caution = None
-        if self._appearance.trust < LEAST_TRUST:
-            caution = Reason.NO_WEEDS if self._appearance.lacks_weeds else Reason.LEARNING
+        self._learn(scene, self._judge(scene))
+        clusters, position, _, _, shortfall = self._judge(scene)
+        self._wrong_mm = self._wrong_mm + 2 * view.fresh_mm if shortfall > WRONG_SHORTFALL else 0.0
+        verdicts = decide(parts, clusters, position.odds, self.sensitivity, self._stand.speck_mm2)
+        cells.put(parts.cells, verdicts.take(parts.part_of))
         return Verdict(
             cells,
             Row(row.offset_mm, row.heading_deg, row.confidence, 2 * self._stand.reach_mm),
-            caution=caution,
-            plants=_explain(view, parts, judgement, verdicts),
+            caution=self._caution(),
+            plants=explain(parts, clusters, position.odds, verdicts, view.fresh_mm + VIEW_EDGE_MM),
             feature_means=self._appearance.feature_means(),
         )
 
-    def _judge(
-        self, view: GroundView, row: Row, parts: Parts, features: NDArray[np.float32], off_mm: NDArray[np.float32]
-    ) -> _Judgement:
+    def _caution(self) -> Reason | None:
+        if self._wrong_mm >= WRONG_MM:
+            return Reason.WRONG_PLANT
+        if self._appearance.trust < LEAST_TRUST:
+            return Reason.NO_WEEDS if self._appearance.lacks_weeds else Reason.LEARNING
+        return None
+
+    def _judge(self, scene: _Scene) -> _Judgement:
+        view, row, parts, gaps, features, off_mm = scene
         doubt = 1 - row.confidence
         setting = Setting(
             self._stand.reach_mm + doubt * DOUBT_REACH_MM,
@@ -89,49 +99,29 @@ class AdaptiveClassifier:
             view.left_mm + view.seen.shape[1] * CELL_MM,
         )
         clusters = pool(parts, self._appearance.crop_odds(features), off_mm, setting.reach_mm)
-        on_row = (np.abs(clusters.off_row_mm) < ON_ROW_MM) & (
-            clusters.blob_mm2 > min(LEAST_PLANT_MM2, setting.reach_mm)
-        )
-        weights = parts.area_mm2 / (100 + clusters.crowd_mm2 * (100 / LARGE_PLANT_MM2))
+        on_row = (np.abs(clusters.off_row_mm) < ON_ROW_MM) & (clusters.blob_mm2 > self._stand.least_plant_mm2)
+        weights = np.asarray(parts.area_mm2 / (100 + clusters.crowd_mm2 * (100 / LARGE_PLANT_MM2)), np.float32)
         looks = clusters.looks
-        looks += _shortfall(looks[on_row], weights[on_row])
+        shortfall = _shortfall(looks[on_row], weights[on_row])
+        looks += shortfall
         looks *= np.where(looks < 0, (np.minimum(clusters.area_mm2, MOST_MM2) / USUAL_MM2) ** BY_AREA, 1)
-        return _Judgement(clusters, locate(parts, clusters, off_mm, setting), on_row, weights)
+        return _Judgement(clusters, locate(parts, gaps, clusters, off_mm, setting), on_row, weights, shortfall)
 
-    def _learn(
-        self,
-        view: GroundView,
-        parts: Parts,
-        features: NDArray[np.float32],
-        off_mm: NDArray[np.float32],
-        judgement: _Judgement,
-    ) -> None:
-        clusters, position, on_row, weights = judgement
+    def _learn(self, scene: _Scene, judgement: _Judgement) -> None:
+        view, _, parts, _, features, off_mm = scene
+        clusters, position, on_row, weights, _ = judgement
+        stand = self._stand
         ahead_mm = min(max(view.front_mm - view.fresh_mm - VIEW_EDGE_MM, 0), LEARN_AHEAD_MM)
-        is_new = np.abs(parts.y_mm - ahead_mm) <= view.fresh_mm if self._has_learned else np.ones(len(off_mm), np.bool_)
-        self._has_learned = True
-        reach_mm = self._stand.reach_mm
-        clear = is_new & (clusters.blob_gap_mm > BLOB_CLEAR * reach_mm) & (np.abs(off_mm) > PART_CLEAR * reach_mm)
-        clear &= position.attached < self._stand.clean_odds - 1
-        usable = is_new & (parts.area_mm2 > self._speck_mm2)
+        is_new = (np.abs(parts.y_mm - ahead_mm) <= view.fresh_mm) | (self._is_first_view & (parts.y_mm < ahead_mm))
+        self._is_first_view = False
+        clear = is_new & (position.attached < stand.clean_odds - 1)
+        clear &= (clusters.blob_gap_mm > BLOB_CLEAR * stand.reach_mm) & (np.abs(off_mm) > PART_CLEAR * stand.reach_mm)
+        usable = is_new & (parts.area_mm2 > stand.speck_mm2)
         weeds = usable & ~on_row & (clear | (position.odds < OUT_OF_PLACE))
         self._appearance.learn(features, weights, usable & on_row, weeds, 2 * view.fresh_mm)
         is_crop = clusters.looks + np.maximum(position.rooted, position.attached) > 0
-        is_crop &= clusters.blob_mm2 > min(LEAST_PLANT_MM2, reach_mm)
-        self._stand.learn(view, parts, off_mm, is_crop, float(parts.area_mm2[clear].sum()))
-
-    @property
-    def _speck_mm2(self) -> float:
-        return min(SPECK_MM2, self._stand.reach_mm**2 / 50)
-
-    def _decide(self, parts: Parts, judgement: _Judgement) -> NDArray[np.uint8]:
-        odds = judgement.clusters.looks + judgement.position.odds
-        is_weed = odds < -WEED_ODDS[self.sensitivity]
-        weed_mm2 = np.bincount(parts.blob, parts.area_mm2 * is_weed, len(odds))[parts.blob]
-        verdicts = np.where(odds > 0, np.uint8(Cell.CROP), np.uint8(Cell.DOUBT))
-        verdicts[is_weed | (judgement.clusters.blob_mm2 < self._speck_mm2)] = Cell.SOIL.value
-        verdicts[is_weed & (weed_mm2 >= LEAST_WEED_MM2)] = Cell.WEED.value
-        return verdicts
+        is_crop &= clusters.blob_mm2 > stand.least_plant_mm2
+        stand.learn(view, parts, off_mm, is_crop, float(parts.area_mm2[clear].sum()))
 
 
 def _shortfall(looks: NDArray[np.float32], weights: NDArray[np.float32]) -> float:
@@ -140,23 +130,4 @@ def _shortfall(looks: NDArray[np.float32], weights: NDArray[np.float32]) -> floa
         return 0.0
     order = looks.argsort()
     running = weights[order].cumsum()
-    usual = float(looks[order[running.searchsorted(ROW_QUANTILE * running[-1])]])
-    return min(max(ROW_LOOKS - usual, 0), MOST_LIFT)
-
-
-def _explain(view: GroundView, parts: Parts, judgement: _Judgement, verdicts: NDArray[np.uint8]) -> tuple[Plant, ...]:
-    """The parts of a blob that share a verdict are one plant, and the largest of them speaks for it."""
-    clusters, position = judgement.clusters, judgement.position
-    shown = np.flatnonzero((verdicts != Cell.SOIL.value) & (np.abs(parts.y_mm) <= view.fresh_mm + VIEW_EDGE_MM))
-    shown = shown[np.argsort(-parts.area_mm2[shown], kind="stable")]
-    _, first, plant_of = np.unique(parts.blob[shown] * len(Cell) + verdicts[shown], True, True)
-    area_mm2 = parts.area_mm2[shown]
-    whole_mm2, x_mm, y_mm = (np.bincount(plant_of, area_mm2 * by) for by in (1, parts.x_mm[shown], parts.y_mm[shown]))
-    largest = np.argsort(-whole_mm2, kind="stable")[:MOST_EXPLAINED]
-    leads = shown[first[largest]]
-    columns = [(x_mm / whole_mm2)[largest], (y_mm / whole_mm2)[largest], whole_mm2[largest], verdicts[leads]]
-    columns += [values[leads] for values in (clusters.looks, position.odds, clusters.off_row_mm)]
-    return tuple(
-        Plant(x, y, area, Cell(verdict), {"crop_by_looks": looks, "crop_by_position": place, "off_row_mm": off})
-        for x, y, area, verdict, looks, place, off in zip(*(column.tolist() for column in columns), strict=True)
-    )
+    return max(ROW_LOOKS - float(looks[order[running.searchsorted(ROW_QUANTILE * running[-1])]]), 0.0)

@@ -15,9 +15,8 @@ from weedctl.vision.view import CELL_MM
 
 FULL_CONTACT_MM = 5.0  # parts with this long a border share their looks in full
 OWN_LOOKS = 1.3  # a part's own looks against a neighbour's, area for area
-POOL_REACHES = 1.5  # how far along the row a cluster runs; it runs twice as far across
 SHARPNESS = 0.6  # from log odds to the chance on which likeness is judged
-UNLIKE = 1.94
+UNLIKE = 2.0  # parts whose chances differ by a third count about half for each other
 
 
 class Clusters(NamedTuple):
@@ -33,7 +32,8 @@ class Clusters(NamedTuple):
 
 
 def pool(parts: Parts, looks: NDArray[np.float32], off_row_mm: NDArray[np.float32], reach_mm: float) -> Clusters:
-    return Clusters(*_pool(parts, _share_with_neighbours(parts, looks), off_row_mm, POOL_REACHES * reach_mm))
+    """A cluster runs as far along the row as the crop reaches, and twice as far across it."""
+    return Clusters(*_pool(parts, _share_with_neighbours(parts, looks), off_row_mm, reach_mm))
 
 
 @fast_kernel
@@ -85,6 +85,6 @@ def _pool(
             area, odds = area + weight, odds + weight * looks[j]
             centre, square = centre + weight * off_row_mm[j], square + weight * square_mm2[j]
         out[0, i], out[1, i], out[2, i] = odds / area, area, centre / area
-        out[3, i], out[4, i] = math.sqrt(max(square / area - (centre / area) ** 2, 0)), crowd
+        out[3, i], out[4, i] = math.sqrt(abs(square / area - (centre / area) ** 2)), crowd
         out[5, i], out[6, i] = blob_mm2[parts.blob[i]], blob_gap_mm[parts.blob[i]]
     return out

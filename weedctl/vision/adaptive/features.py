@@ -31,73 +31,55 @@ SUMS = 15
 
 def describe(view: GroundView, vegetation: Vegetation, parts: Parts) -> NDArray[np.float32]:
     """A row for each of `FEATURES` and a column for each part."""
-    sums = _sum(view.bgr.ravel(), vegetation.excess, parts.cells, parts.part_of, len(parts.blob))
+    sums = _sum(view.bgr.ravel(), vegetation.excess, vegetation.cover, parts)
     return _features(sums, vegetation.soil_bgr, parts.top_row)
 
 
 @fast_kernel
 def _sum(
-    bgr: NDArray[np.uint8], excess: NDArray[np.uint8], cells: NDArray[np.int32], part_of: NDArray[np.int32], count: int
+    bgr: NDArray[np.uint8], excess: NDArray[np.uint8], cover: NDArray[np.uint8], parts: Parts
 ) -> NDArray[np.float32]:
     height, width = excess.shape
-    flat = excess.ravel()
-    sums = np.zeros((count, SUMS), np.float32)
-    for i in range(len(cells)):
-        row, column = divmod(np.uint32(cells[i]), np.uint32(width // CELL_PX))
+    flat, covers = excess.ravel(), cover.ravel()
+    sums = np.zeros((len(parts.blob), SUMS), np.float32)
+    for i in range(len(parts.cells)):
+        row = int(np.uint32(parts.cells[i]) // np.uint32(cover.shape[1]))
+        column = parts.cells[i] - row * cover.shape[1]
+        # Inside a leaf, every other row of pixels tells as much.
+        step = 2 if covers[parts.cells[i]] == CELL_PX**2 else 1
         pixels = inner = weight = blue = green = red = greenness = squares = curve = 0
-        vein = vein_skew = vein_cross = rim = rim_skew = rim_cross = 0
-        for y in range(max(row * CELL_PX, 1), min((row + 1) * CELL_PX, height - 1)):
-            for x in range(max(column * CELL_PX, 1), min((column + 1) * CELL_PX, width - 1)):
-                at = y * width + x
-                e = np.int64(flat[np.uint64(at)])
+        vein_xx = vein_yy = vein_xy = rim_xx = rim_yy = rim_xy = 0
+        for y in range(max(row * CELL_PX, 1), min((row + 1) * CELL_PX, height - 1), step):
+            for at in range(y * width + max(column * CELL_PX, 1), y * width + min((column + 1) * CELL_PX, width - 1)):
+                e = _at(flat, at)
                 if e == 0:
                     continue
-                g = np.int64(bgr[np.uint64(3 * at + 1)])
-                left, right = np.int64(bgr[np.uint64(3 * at - 2)]), np.int64(bgr[np.uint64(3 * at + 4)])
-                up, down = (
-                    np.int64(bgr[np.uint64(3 * (at - width) + 1)]),
-                    np.int64(bgr[np.uint64(3 * (at + width) + 1)]),
-                )
-                pixels += 1
-                weight += e
-                blue += e * bgr[np.uint64(3 * at)]
-                green += e * g
-                red += e * bgr[np.uint64(3 * at + 2)]
-                greenness += e * e
-                squares += e * g * g
-                curve += e * abs(left + right + up + down - 4 * g)
+                g, left, right = _at(bgr, 3 * at + 1), _at(bgr, 3 * at - 2), _at(bgr, 3 * at + 4)
+                up, down = _at(bgr, 3 * (at - width) + 1), _at(bgr, 3 * (at + width) + 1)
+                pixels, weight, greenness = pixels + 1, weight + e, greenness + e * e
+                blue, green, red = blue + e * _at(bgr, 3 * at), green + e * g, red + e * _at(bgr, 3 * at + 2)
+                squares, curve = squares + e * g * g, curve + e * abs(left + right + up + down - 4 * g)
                 dx, dy = right - left, down - up
-                vein, vein_skew, vein_cross = (
-                    vein + e * (dx * dx + dy * dy),
-                    vein_skew + e * (dx * dx - dy * dy),
-                    vein_cross + e * dx * dy,
-                )
-                left, right = np.int64(flat[np.uint64(at - 1)]), np.int64(flat[np.uint64(at + 1)])
-                up, down = np.int64(flat[np.uint64(at - width)]), np.int64(flat[np.uint64(at + width)])
-                inner += min(left, right, up, down) > 0
+                vein_xx, vein_yy, vein_xy = vein_xx + e * dx * dx, vein_yy + e * dy * dy, vein_xy + e * dx * dy
+                left, right = _at(flat, at - 1), _at(flat, at + 1)
+                up, down = _at(flat, at - width), _at(flat, at + width)
+                inner += left * right * up * down != 0
                 dx, dy = right - left, down - up
-                rim, rim_skew, rim_cross = rim + dx * dx + dy * dy, rim_skew + dx * dx - dy * dy, rim_cross + dx * dy
-        for k, term in enumerate(
-            (
-                pixels,
-                inner,
-                weight,
-                blue,
-                green,
-                red,
-                greenness,
-                squares,
-                curve,
-                vein,
-                vein_skew,
-                vein_cross,
-                rim,
-                rim_skew,
-                rim_cross,
-            )
-        ):
-            sums[part_of[i], k] += term
+                rim_xx, rim_yy, rim_xy = rim_xx + dx * dx, rim_yy + dy * dy, rim_xy + dx * dy
+        terms = (pixels, inner, weight, blue, green, red, greenness, squares, curve)
+        terms_of_grain = (vein_xx, vein_yy, vein_xy, rim_xx, rim_yy, rim_xy)
+        part = parts.part_of[i]
+        for k in range(len(terms)):
+            sums[part, k] += step * terms[k]
+        for k in range(len(terms_of_grain)):
+            sums[part, len(terms) + k] += step * terms_of_grain[k]
     return sums
+
+
+@fast_kernel
+def _at(levels: NDArray[np.uint8], index: int) -> int:
+    """An unsigned index saves numba's test for a negative one, and a signed level can be subtracted."""
+    return int(np.int64(levels[np.uint64(index)]))
 
 
 @fast_kernel
@@ -107,8 +89,9 @@ def _features(
     features = np.empty((len(FEATURES), len(sums)), np.float32)
     for part in range(len(sums)):
         pixels, inner, weight, blue, green, red, greenness, squares, curve = sums[part, :9]
-        vein, vein_skew, vein_cross, rim, rim_skew, rim_cross = sums[part, 9:]
+        vein_xx, vein_yy, vein_xy, rim_xx, rim_yy, rim_xy = sums[part, 9:]
         soil_blue, soil_green, soil_red = soil_bgr[top_row[part]]
+        # A level is added to each colour, so that black has a ratio too.
         weight, blue, green, red = weight + 1e-3, blue + weight + 0.1, green + weight + 0.1, red + weight + 0.1
         out = features[:, part]
         out[0] = math.log(green / red) - BY_SOIL * math.log(soil_green / soil_red)
@@ -118,6 +101,6 @@ def _features(
         out[4] = math.log(curve / green + 0.02)
         out[5] = math.sqrt(max(squares * weight / (green - weight) ** 2 - 1, 0))
         out[6] = inner / max(pixels, 1)
-        out[7] = math.hypot(vein_skew, 2 * vein_cross) / (vein + 1)
-        out[8] = math.hypot(rim_skew, 2 * rim_cross) / (rim + 1)
+        out[7] = math.hypot(vein_xx - vein_yy, 2 * vein_xy) / (vein_xx + vein_yy + 1)
+        out[8] = math.hypot(rim_xx - rim_yy, 2 * rim_xy) / (rim_xx + rim_yy + 1)
     return features

@@ -30,6 +30,15 @@ class Stand:
         """How far the crop's leaves usually end from the row's line."""
 
     @property
+    def speck_mm2(self) -> float:
+        """A blob smaller than this tells nothing. Like `least_plant_mm2`, it shrinks with a tiny crop."""
+        return min(40.0, self.reach_mm**2 / 50)
+
+    @property
+    def least_plant_mm2(self) -> float:
+        return min(100.0, self.reach_mm)
+
+    @property
     def clean_odds(self) -> float:
         """How much less weed there is than usual, as a log ratio."""
         cleaner = math.log(USUAL_WEED_COVER * self._ground_mm2 / (self._weed_mm2 + 1))
