@@ -77,6 +77,7 @@ class Console:
                     "Rear end {}, front end {}, across {}.".format(*mark) if mark else "No whole mark is on the grid."
                 )
             case ["jug"]:
+                self._settle(stand.rig_ns)
                 return f"The jug held {technician.empty_jug():.1f} ml, and is empty now."
             case ["truth"]:
                 keys = (override.partition("=")[0] for override in AS_BUILT)
@@ -94,6 +95,9 @@ class Console:
         stand, technician = self._stand, self._technician
         if technician.motion.end_mm + 1000 * distance_m > YARD_MM:
             return "The yard ends here."
-        stopped_ns = technician.drive(stand.rig_ns, 1000 * distance_m, speed_m_s)
-        stand.run_until(lambda: stand.rig_ns > stopped_ns + SETTLED_NS, float("inf"))
+        self._settle(technician.drive(stand.rig_ns, 1000 * distance_m, speed_m_s))
         return f"Stopped after {distance_m:g} m."
+
+    def _settle(self, rig_ns: int) -> None:
+        """Until the last drops of that moment have landed."""
+        self._stand.run_until(lambda: self._stand.rig_ns > rig_ns + SETTLED_NS, float("inf"))

@@ -1,7 +1,11 @@
+from operator import attrgetter
+
 import numpy as np
 import pypdfium2
 import pytest
 
+from hil.field.drawn import DrawnField
+from hil.field.spec import FIELDS
 from hil.ground import Pose
 from hil.light import OVERCAST, SUNNY
 from hil.optics import CropOptics, RowOptics
@@ -12,9 +16,11 @@ from weedctl.commission import sheets
 from weedctl.commission.camera_fit import Stop, fit_cameras
 from weedctl.commission.finding import find_crosses, find_markers, upright_grey
 from weedctl.commission.target import target_pdf
+from weedctl.config.calibration import CROP_KEYS, ROW_KEYS
 from weedctl.config.load import load_settings
 from weedctl.errors import RunError
 from weedctl.events import Frame, Trigger
+from weedctl.vision.perception import Perception
 
 STRAIGHT = [Pose(0, y_mm) for y_mm in (0, 330, 720, 1040, 1400)]
 
@@ -54,6 +60,32 @@ def test_a_turned_camera_with_a_strong_lens():
     found = fit(photograph(truth, seed=2), "crop_camera.turn_deg=90")
     assert crop_error_mm(found, truth) < 2
     assert row_error_mm(found, truth) < 2
+
+
+def test_the_pipeline_measures_the_ground_truly_once_it_is_calibrated(stops):
+    def step(settings):
+        camera = CropOptics(as_built(), DrawnField(FIELDS["beet"], 1, settings.crop), 1)
+        perception = Perception(settings)
+        for index in range(2):
+            pixels = camera.capture(Pose(0, 500 * index), OVERCAST, 0)
+            trigger = Trigger(index, False, 500 * index, 1)
+            sighting = perception.handle(Frame("crop", trigger, index, "BayerRG8", pixels, camera.exposure))[0]
+        return sighting.motion and complex(sighting.motion.right_mm, sighting.motion.forward_mm)
+
+    assert step(load_settings(None)) != pytest.approx(500j, abs=10)
+    assert step(fit(stops)) == pytest.approx(500j, abs=0.5)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("seed", range(10))
+def test_rigs_built_at_random(seed):
+    random, reference = np.random.default_rng(seed), load_settings(None)
+    spreads = dict(zip(CROP_KEYS + ROW_KEYS, (10, 60, 0.12, 3, 3, 3, 80, 25, 5, 4, 3, 100, 80), strict=True))
+    truth = as_built(*(f"{k}={attrgetter(k)(reference) + random.uniform(-s, s):.4f}" for k, s in spreads.items()))
+    poses = [Pose(0, 350 * stop + random.uniform(-60, 60)) for stop in range(5)]
+    found = fit(photograph(truth, poses, seed), "crop_camera.height_mm=1000")
+    print(f"crop {crop_error_mm(found, truth):.2f} mm, row {row_error_mm(found, truth):.2f} mm")
+    assert max(crop_error_mm(found, truth), row_error_mm(found, truth)) < 2
 
 
 def test_hard_shadows_are_named():

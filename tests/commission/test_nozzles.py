@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from hil.host import Host
@@ -60,6 +61,24 @@ def test_the_bar_is_placed_within_3_mm_and_the_valves_timed_within_1_ms(passes):
     found = fit(passes)
     assert max(errors(found, TRUTH, "nozzles.behind_camera_mm", "nozzles.right_of_camera_mm")) < 3
     assert max(errors(found, TRUTH, "valves.open_delay_ms", "valves.close_delay_ms")) < 1
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("seed", range(5))
+def test_rigs_built_at_random(seed):
+    random = np.random.default_rng(seed)
+    ranges = {
+        "nozzles.behind_camera_mm": (770, 830),
+        "nozzles.right_of_camera_mm": (-20, 20),
+        "valves.open_delay_ms": (2, 12),
+        "valves.close_delay_ms": (1, 10),
+    }
+    built = (f"{key}={random.uniform(*ends):.2f}" for key, ends in ranges.items())
+    truth = as_built("row_camera.enabled=false", "crop_camera.distortion=0", *built)
+    missed = errors(fit(drive_passes((0.5, 2.5, 0.5, 2.5), truth, seed)), truth, *ranges)
+    print(f"bar {max(missed[:2]):.2f} mm, valves {max(missed[2:]):.2f} ms")
+    assert max(missed[:2]) < 3
+    assert max(missed[2:]) < 1
 
 
 def test_jets_quicker_than_the_flight_in_the_config_shorten_that(passes):

@@ -28,6 +28,12 @@ def saved(yard, terminal):
     return load_settings(Path(yard.config))
 
 
+def test_prime_and_test(yard):
+    for routine in ("prime", "test"):
+        assert yard.terminal("nozzles", routine).answer("clear of the bar?", "y").finish() == 0
+    assert float(yard.order("jug")[0]) == pytest.approx(25 * 5.3 * as_built().nozzles.flow_ul_ms, rel=0.05)
+
+
 def test_wheel(yard):
     terminal = yard.terminal("calibrate", "wheel").answer("press Enter").expect("press Enter")
     yard.order("drive 20 3")
@@ -66,12 +72,19 @@ def test_nozzles(yard):
 
 def test_flow(yard):
     yard.order("jug")
-    terminal = yard.terminal("calibrate", "flow", "--seconds", "20").answer("clear of the bar?", "y").expect("caught")
+    terminal = yard.terminal("calibrate", "flow").answer("clear of the bar?", "y").expect("caught", 90)
     found = saved(yard, terminal.type(f"{yard.order('jug')[0]}\n"))
-    assert found.nozzles.flow_l_min == pytest.approx(as_built().nozzles.flow_l_min, rel=0.02)
+    assert found.nozzles.flow_l_min == pytest.approx(as_built().nozzles.flow_l_min, rel=0.01)
 
 
 def test_the_doctor_is_content(yard):
     result = yard.run("doctor")
     print(result.stdout)
     assert [line.split()[0] for line in result.stdout.splitlines()] == ["ok"] * 11
+
+
+def test_a_step_is_forgotten_and_the_daemon_follows(yard):
+    assert yard.run("calibrate", "forget", "flow").returncode == 0
+    assert "still runs with another nozzles.flow_l_min" in yard.run("doctor").stdout
+    result = yard.run("calibrate", "flow", "--nozzles", "1-2", "--seconds", "30", "--ml", "70", "--yes")
+    assert "nozzles.flow_l_min: 0.07 (was 0.066)" in result.stdout

@@ -88,7 +88,7 @@ def camera(
         bar = bar or (BAR_MM if yes else ask("The length of the bar on a printed sheet", BAR))
         height = height or (crop.height_mm if yes else ask("The crop camera's lens above the floor", HEIGHT))
         say(
-            f"Tape down 4 rows of 3 sheets, about {roll_mm(settings)} mm from row to row, spread over the "
+            f"Tape down 4 rows of 3 sheets, about {max(350, roll_mm(settings))} mm from row to row, spread over the "
             f"{crop.across_px * crop.soil_mm_per_px:.0f} mm that the crop camera sees. Put the first row "
             f"{roll_mm(settings)} mm ahead of that camera. They need not be square or evenly spaced."
         )

@@ -36,12 +36,9 @@ def run_routine(
     """`meanwhile` must return within half a second. Raises `RunError` unless the routine runs to its end."""
     with _keys() as key_was_pressed:
         reply = daemon.ask(request)
-        try:
-            while reply.service_run is None and reply.status.state == "service":
-                meanwhile()
-                reply = daemon.ask(Disarm(0) if key_was_pressed() else ServiceAlive(0))
-        except KeyboardInterrupt:
-            raise RunError("stopped by the operator.") from None  # hanging up on the daemon shuts the valves
+        while reply.service_run is None and reply.status.state == "service":
+            meanwhile()
+            reply = daemon.ask(Disarm(0) if key_was_pressed() else ServiceAlive(0))
     run = reply.service_run
     if run is None:
         raise RunError("the daemon was too busy to start the routine. Try again.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from weedctl.commission.running import POLL_S, differences, running_settings
 from weedctl.config.settings import Settings
 from weedctl.daemon.client import Client
+from weedctl.daemon.perceiver import STARTING
 from weedctl.devices.board_port import BoardPort
 from weedctl.devices.camera_plan import CameraPlan, camera_plans
 from weedctl.devices.gpio import Pins
@@ -18,6 +19,7 @@ from weedctl.vision.exposure import ExposureLoop
 from weedctl.vision.metering import Meter
 
 PATIENCE_S = 5.0
+STARTING_S = 120.0  # a first start compiles the kernels
 SETTLING_FRAMES = 8
 
 
@@ -38,8 +40,11 @@ def ask_daemon(settings: Settings) -> Survey | None:
             return None
         raise
     with daemon:
-        until_s = time.monotonic() + PATIENCE_S  # it may have only just started
-        while (problems := daemon.status().problems) and time.monotonic() < until_s:
+        start_s = time.monotonic()  # it may have only just started, or taken a calibration
+        while problems := daemon.status().problems:
+            is_starting = problems.get("perception") == STARTING
+            if time.monotonic() - start_s > (STARTING_S if is_starting else PATIENCE_S):
+                break
             time.sleep(POLL_S)
         survey = Survey(problems, daemon.frame("crop"))
         if stale := differences(running_settings(daemon), settings):
