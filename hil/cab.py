@@ -27,6 +27,7 @@ from weedctl.species.loading import build_perception
 
 FAULTS = {"Lose pressure": "pressure-lost", "Unplug camera": "camera-unplug"}
 FAULT_LENGTH = 3.0  # times the usual, so that there is time to read the page
+WARMING_NS = 3 * NS_PER_S
 MOST_BEHIND_S = 0.2  # a slow computer slows the field down, and does not race to catch up
 
 
@@ -84,12 +85,20 @@ class CabRig:
         camera.flaws = replace(camera.flaws, dust=dust)
 
 
+def _warm(world: World, settings: Settings) -> None:
+    """Loads the kernels of the cameras and of perception, which would stall the rig just as the page opens."""
+    build_perception(settings).warm()
+    host = Host(settings, Rig(world))
+    while host.host_ns < WARMING_NS:
+        host.tick()
+
+
 def serve_cab(
     world: World, settings: Settings, port: int, say: Callable[[str], None], has_receiver: bool = True
 ) -> None:
     """Until Ctrl-C. At the end of the row the rig starts afresh. Its records last only as long as the run."""
     with tempfile.TemporaryDirectory(prefix="weedctl-cab-") as folder, suppress(KeyboardInterrupt):
-        build_perception(settings).warm()
+        _warm(world, settings)
         daemon = settings.daemon.model_copy(update={"state_folder": Path(folder)})
         is_first = True
         while True:

@@ -37,8 +37,8 @@ function showLost(message = NO_CONTACT) {
 function showStatus({ status, job }) {
   const isDryRun = status.dry_run && status.armed && status.state === "paused";
   const isDry = status.alarm && status.armed && status.dry_m >= 1;
-  let message = isDry ? `${status.message} ${status.dry_m.toFixed(0)} m left dry.` : status.message;
-  if (message === "Spraying.") message = job ? [job.field, job.product].filter(Boolean).join(" · ") : "No job started.";
+  const news = `${status.message.replace(/^Spraying\./, "")} ${isDry ? `${status.dry_m.toFixed(0)} m left dry.` : ""}`;
+  const message = news.trim() || (job ? [job.field, job.product].filter(Boolean).join(" · ") : "No job started.");
   const cause = status.state === "fault" ? status.reason : "warning";
   const alarm = status.alarm ? `${cause} ${Object.keys(status.problems).sort()}` : null;
   showState(isDryRun ? "dry-run" : status.state, isDryRun ? "Dry run" : TITLES[status.state], message, alarm);

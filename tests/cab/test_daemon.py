@@ -1,0 +1,85 @@
+"""The page as the real daemon serves it, on the wall clock."""
+
+import json
+import socket
+import subprocess
+import sys
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+
+from tests.daemon.stands import meanwhile, new_stand
+from tests.programs import need
+
+PROGRAM = (sys.executable, "-c", "from weedctl.cli.main import main; main()")
+PAGES = 10
+# What an open page asks for, without a browser's own load on the computer under test.
+VISITORS = """
+import http.client, json, sys, threading, time
+
+def visit(fetched):
+    shown = {}
+    while True:
+        try:
+            connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))
+            while True:
+                connection.request("GET", "/api/view?watch=crop,row")
+                for view, picture in json.load(connection.getresponse()).get("pictures", {}).items():
+                    if shown.get(view) != picture["serial"]:
+                        shown[view] = picture["serial"]
+                        connection.request("GET", f"/pictures/{view}")
+                        fetched.append(connection.getresponse().read()[:2] == b"\\xff\\xd8")
+                time.sleep(0.2)
+        except (OSError, http.client.HTTPException):
+            time.sleep(0.2)
+
+pages = [[] for _ in range(int(sys.argv[2]))]
+for fetched in pages:
+    threading.Thread(target=visit, args=(fetched,), daemon=True).start()
+sys.stdin.read()
+print(min(map(sum, pages), default=0))
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def test_the_daemon_serves_the_page_which_arms_it_and_sees_through_its_cameras_at_rest():
+    port = free_port()
+    with new_stand(overrides=[f"cab.port={port}"]) as stand:
+        stand.start()
+
+        def fetch(path, body=None):
+            opener = build_opener(ProxyHandler({}))
+            return meanwhile(stand, lambda: opener.open(f"http://127.0.0.1:{port}{path}", body).read())
+
+        stand.run_until(lambda: len(json.loads(fetch("/api/view?watch=focus,row"))["pictures"]) == 2)
+        assert fetch("/pictures/focus")[:2] == fetch("/pictures/row")[:2] == b"\xff\xd8"
+        fetch("/api/arm", b"")
+        stand.run_until(lambda: stand.computer.status.armed)
+
+
+def drive(pages):
+    port = free_port()
+    run = [*PROGRAM, "sim", "overcast", "--realtime", "--json", "--length", "40", "--set", f"cab.port={port}"]
+    command = [sys.executable, "-c", VISITORS, str(port), str(pages)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as visitors:
+        try:
+            figures = json.loads(subprocess.run(run, stdout=subprocess.PIPE, check=True, timeout=400).stdout)
+            return figures, int(visitors.communicate(timeout=30)[0])
+        finally:
+            visitors.kill()
+
+
+@pytest.mark.soak
+def test_ten_open_pages_do_not_change_placement():
+    need("cc")
+    (alone, _), (watched, fewest_pictures) = drive(0), drive(PAGES)
+    for key in ("placement_p99_mm", "across_p99_mm", "late_shots", "shots_planned"):
+        print(f"{key}: {alone[key]} alone, {watched[key]} with {PAGES} pages")
+    assert fewest_pictures >= 20
+    assert watched["shots_fired"] > 0.8 * alone["shots_fired"] > 0
+    assert watched["placement_p99_mm"] < alone["placement_p99_mm"] + 1
+    assert watched["crop_hit_pct"] <= alone["crop_hit_pct"]
