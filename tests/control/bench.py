@@ -51,6 +51,7 @@ class Bench:
         self.times_ns, self.ys_mm = [10**9], [0.0]
         self.count, self.wheel_mm, self.last_frame = 0, 0.0, None
         self.pressure_ok, self.frame_delay_ms, self.frame_fields, self.wheel_turns = True, 47, {}, True
+        self.edges, self.edges_held_up = [], False
         self.send(events.BoardLinked, False)
         if armed:
             self.send(events.Arm)
@@ -102,7 +103,9 @@ class Bench:
         edges = range(count + 1, self.count + 1) if self.count > count else range(count, self.count, -1)
         if edges:
             edges_ns = tuple(round(start_ns + 1e7 * (edge - start_mm) / (self.wheel_mm - start_mm)) for edge in edges)
-            self.send(events.EncoderEdges, edges_ns, (edges.step,) * len(edges))
+            self.edges.append((edges_ns, (edges.step,) * len(edges)))
+        while self.edges and not self.edges_held_up:
+            self.send(events.EncoderEdges, *self.edges.pop(0))
 
     def of(self, kind):
         return [command for command in self.commands if isinstance(command, kind)]

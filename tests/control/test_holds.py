@@ -161,3 +161,10 @@ def test_edges_that_go_missing_for_a_moment_move_no_drop_onto_the_crop(speed_m_s
     bench.cruise(speed_m_s, 4200)
     assert bench.distances_mm(Cell.CROP, Cell.DOUBT).min() >= 10
     assert wet_mm(bench, 2700, 3400) > 0
+
+
+def test_edges_that_are_only_late_cost_little_ground():
+    bench = weedy().cruise(2, 2800)
+    bench.edges_held_up = True
+    bench.drive(0.06, 2).edges_held_up = False
+    assert wet_mm(bench.cruise(2, 6000), 1000, 5000) > 3700

@@ -62,6 +62,7 @@ class Controller:
                 if self._odometer.add(event):
                     return commands
                 self._wheel_dead = True
+                self._lose_place()
             case events.BoardReport():
                 safety.pressure(event.host_ns, event.pressure_ok)
                 self._confirmed_ns = event.host_ns - HEARD_WITHIN_NS
@@ -72,6 +73,8 @@ class Controller:
             case events.LightRead():
                 if self._travel.hold is Reason.STANDING and Reason.LIFTED not in safety.conditions:
                     self._wheel_dead = event.reading.ground_moved
+                    if self._wheel_dead:
+                        self._lose_place()
             case events.Arm():
                 safety.arm()
             case events.Disarm():
@@ -164,7 +167,7 @@ class Controller:
         if travel.hold is not Reason.STANDING:
             self._wheel_dead = False
         elif was_rolling and self._odometer.stopped_dead(host_ns):
-            self._wheel_dead = True
+            self._wheel_dead = True  # the map is kept: the edges may only be late, which the next ones will show
         fence = self._fence
         safety.set(Reason.NO_FIX, self._fence_awaited or (fence is not None and not self._locator.has_fix(host_ns)))
         safety.set(Reason.OUTSIDE_BOUNDARY, fence is not None and not fence.holds_bar(self._motion.odo_mm))
@@ -185,15 +188,18 @@ class Controller:
             self._frames.unfit = self._frames.unfit or Reason.LATE
             self._ledger.give_up_to(min(decided_mm, spans[-1].end_mm), Reason.LATE)
 
+    def _lose_place(self) -> None:
+        """The rig has moved in a way that the wheel does not tell, so what is mapped is no longer where it was."""
+        self._queue.forget()
+        self._frames.forget()
+        self._tracker.restart()
+        self._triggers.restart()
+
     def _obey_safety(self, host_ns: int, commands: list[ControllerCommand]) -> None:
         safety = self._safety
         safety.set(Reason.WHEEL_DISAGREES, self._wheel_dead or self._tracker.disagrees)
-        if self._wheel_dead or self._travel.left_its_tracks or safety.conditions & {Reason.LIFTED, Reason.NO_ENCODER}:
-            # The rig has moved in a way that the wheel does not tell, so what is mapped is no longer where it was.
-            self._queue.forget()
-            self._frames.forget()
-            self._tracker.restart()
-            self._triggers.restart()
+        if self._travel.left_its_tracks or safety.conditions & {Reason.LIFTED, Reason.NO_ENCODER}:
+            self._lose_place()
         armed, hold, last = safety.disarmed is None, self._hold, self._state
         if last is None or (armed, hold) != (last.armed, last.hold):
             if hold is not None and (last is None or last.hold is None):
