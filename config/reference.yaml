@@ -150,6 +150,8 @@ row_camera:
   focal_length_px: 485  # 50 to 20000
   # Height of the lens above the soil.
   height_mm: 1000  # 200 to 3000
+  # The lens's radial distortion, k1. Below 0 is barrel.
+  distortion: 0  # -0.3 to 0.3
   # How far below level it looks.
   pitch_deg: 45  # 15 to 80
   # How far to the right it looks.

@@ -176,6 +176,7 @@ class RowOptics(Optics):
             camera.roll_deg,
             camera.right_mm,
             camera.ahead_mm,
+            k1=camera.distortion,
         )
         super().__init__("row", mount, ground, seed, flaws)
         self._automatic = True

@@ -32,6 +32,7 @@ AS_BUILT = (
     "crop_camera.tilt_right_deg=-0.8",
     "row_camera.height_mm=1045",
     "row_camera.focal_length_px=497",
+    "row_camera.distortion=-0.06",
     "row_camera.pitch_deg=47.5",
     "row_camera.yaw_deg=-2",
     "row_camera.roll_deg=1.3",

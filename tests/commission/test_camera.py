@@ -80,7 +80,7 @@ def test_the_pipeline_measures_the_ground_truly_once_it_is_calibrated(stops):
 @pytest.mark.parametrize("seed", range(10))
 def test_rigs_built_at_random(seed):
     random, reference = np.random.default_rng(seed), load_settings(None)
-    spreads = dict(zip(CROP_KEYS + ROW_KEYS, (10, 60, 0.12, 3, 3, 3, 80, 25, 5, 4, 3, 100, 80), strict=True))
+    spreads = dict(zip(CROP_KEYS + ROW_KEYS, (10, 60, 0.12, 3, 3, 3, 80, 25, 0.15, 5, 4, 3, 100, 80), strict=True))
     truth = as_built(*(f"{k}={attrgetter(k)(reference) + random.uniform(-s, s):.4f}" for k, s in spreads.items()))
     poses = [Pose(0, 350 * stop + random.uniform(-60, 60)) for stop in range(5)]
     found = fit(photograph(truth, poses, seed), "crop_camera.height_mm=1000")

@@ -108,8 +108,8 @@ def _fit_row(row: RowCamera, floor: Points, in_picture: Points) -> tuple[Floats,
     values, error_px = _fit(lambda values: _shown(_with(row, ROW_FITTED, values), floor) - in_picture, start)
     if not error_px < WORST_ROW_PX:
         raise RunError(
-            f"the row camera's pictures disagree by {error_px:.1f} pixels. Tighten its mount, check that it is "
-            "upright and that row_camera in the config is roughly right, or fit a lens with less distortion."
+            f"the row camera's pictures disagree by {error_px:.1f} pixels. Tighten its mount, and check that it is "
+            "upright and that row_camera in the config is roughly right."
         )
     return values, error_px
 

@@ -22,7 +22,7 @@ def _under(section: str, names: str) -> tuple[str, ...]:
 
 
 CROP_KEYS = _under("crop_camera", "height_mm focal_length_px distortion twist_deg tilt_ahead_deg tilt_right_deg")
-ROW_KEYS = _under("row_camera", "height_mm focal_length_px pitch_deg yaw_deg roll_deg ahead_mm right_mm")
+ROW_KEYS = _under("row_camera", "height_mm focal_length_px distortion pitch_deg yaw_deg roll_deg ahead_mm right_mm")
 STEPS = {
     "wheel": StepKeys(("wheel.edge_mm",)),
     "camera": StepKeys(

@@ -75,6 +75,8 @@ class RowCamera(Section):
     """Focal length of the lens, in pixels."""
     height_mm: float = Field(1000, ge=200, le=3000)
     """Height of the lens above the soil."""
+    distortion: float = Field(0, ge=-0.3, le=0.3)
+    """The lens's radial distortion, k1. Below 0 is barrel."""
     pitch_deg: float = Field(45, ge=15, le=80)
     """How far below level it looks."""
     yaw_deg: float = Field(0, ge=-20, le=20)

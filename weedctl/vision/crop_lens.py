@@ -8,6 +8,14 @@ from numpy.typing import NDArray
 from weedctl.config.cameras import CropCamera
 
 
+def swelling(
+    distortion: float, across: NDArray[np.float64], along: NDArray[np.float64], depth: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """How much further off the axis a lens shows a point than a pinhole would."""
+    # Far outside the picture a barrel's polynomial turns back, and would bring points in again.
+    return np.asarray(np.maximum(1 + distortion * (across**2 + along**2) / depth**2, 2 / 3))
+
+
 def to_picture_px(
     camera: CropCamera, x_mm: NDArray[np.float64], y_mm: NDArray[np.float64], z_mm: float = 0.0
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -23,7 +31,5 @@ def to_picture_px(
     axis_mm = camera.height_mm / (math.cos(ahead) * math.cos(right))
     depth_mm = axis_mm - up_mm * math.cos(right) + across_mm * math.sin(right)
     across_mm = across_mm * math.cos(right) + up_mm * math.sin(right)
-    off_axis2 = (across_mm**2 + along_mm**2) / depth_mm**2
-    # Far outside the picture a barrel's polynomial turns back, and would bring points in again.
-    px_per_mm = camera.focal_length_px / depth_mm * np.maximum(1 + camera.distortion * off_axis2, 2 / 3)
+    px_per_mm = camera.focal_length_px / depth_mm * swelling(camera.distortion, across_mm, along_mm, depth_mm)
     return camera.across_px / 2 + across_mm * px_per_mm, camera.along_px / 2 - along_mm * px_per_mm

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weedctl.config.cameras import RowCamera
+from weedctl.vision.crop_lens import swelling
 
 
 def to_picture_px(
@@ -18,7 +19,8 @@ def to_picture_px(
     ahead = dx_mm * math.sin(yaw) + dy_mm * math.cos(yaw)
     below = drop_mm * math.cos(pitch) - ahead * math.sin(pitch)
     depth = drop_mm * math.sin(pitch) + ahead * math.cos(pitch)
-    px_per_mm = camera.focal_length_px / np.where(depth > 1, depth, np.nan)
+    depth = np.where(depth > 1, depth, np.nan)
+    px_per_mm = camera.focal_length_px / depth * swelling(camera.distortion, across, below, depth)
     return (
         camera.width_px / 2 + px_per_mm * (across * math.cos(roll) + below * math.sin(roll)),
         camera.height_px / 2 + px_per_mm * (below * math.cos(roll) - across * math.sin(roll)),
