@@ -97,9 +97,10 @@ class Host:
         """No more bytes leave. The dead controller is asked only for the records that it had open."""
         if self._alive:
             self._alive = False
+            end_ns = self.host_ns + round(self._settings.timing.lookahead_ms * 1e6)  # the board plays its queue out
             records: list[Shot | Stretch] = []
-            records += (shot for shot in self.controller.handle(Disarm(self.host_ns)) if isinstance(shot, Shot))
-            records += (last for last in self.controller.handle(Tick(self.host_ns)) if isinstance(last, Stretch))
+            records += (shot for shot in self.controller.handle(Disarm(end_ns)) if isinstance(shot, Shot))
+            records += (last for last in self.controller.handle(Tick(end_ns)) if isinstance(last, Stretch))
             for record, mourner in itertools.product(records, self.mourners):
                 mourner(record)
 
