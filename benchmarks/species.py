@@ -4,6 +4,7 @@ Run it from the project's root as `python -m benchmarks.species DIR`.
 """
 
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,10 +14,19 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from hil.field.drawn import DrawnField
+from hil.field.spec import FIELDS
+from hil.field.training import write_training_photos
+from hil.ground import Pose
+from hil.light import OVERCAST
+from hil.optics import CropOptics
 from tests.species.paper_reference import reference_features
+from weedctl.config.load import load_settings
+from weedctl.events import Frame, Trigger
 from weedctl.species.folders import labelled_photos, read_plant
-from weedctl.species.samples import sample_of
+from weedctl.species.samples import measure_photos, sample_of
 from weedctl.species.training import deal, fit
+from weedctl.vision.perception import Perception
 from weedctl.vision.runtime import tune_process
 from weedctl.vision.species.features import measure
 from weedctl.vision.species.model import Recipe
@@ -46,6 +56,24 @@ def speed(photos: list[Photo]) -> None:
         print(f"{name}: {mean_ms:.2f} ms a plant, 1/{means_ms['scikit-image'] / mean_ms:.0f} of scikit-image's time")
 
 
+def frames() -> None:
+    """All of Perception, on the simulated broadacre field."""
+    settings = load_settings(None, ["vision.method=species", "species.spray=[radish]"])
+    with tempfile.TemporaryDirectory() as folder:
+        write_training_photos(Path(folder), settings, seed=1000, per_species=200)
+        samples = measure_photos(labelled_photos(Path(folder)), Recipe(), print)
+    perception = Perception(settings, species_model=fit(samples, Recipe(), "rbf", None, lambda: None))
+    perception.warm()
+    optics, times_ms = CropOptics(settings, DrawnField(FIELDS["broadacre"], 1, settings.crop), 1), []
+    for index in range(200):
+        pixels = optics.capture(Pose(0, 500 * index), OVERCAST, 2.0)
+        frame = Frame("crop", Trigger(index, False, 500.0 * index, 2.0), index * 250_000_000, "BayerRG8", pixels)
+        start_s = time.thread_time()
+        perception.handle(frame)
+        times_ms.append(1e3 * (time.thread_time() - start_s))
+    print("a broadacre frame: {:.1f} ms, and {:.1f} ms at p99".format(*np.percentile(times_ms, (50, 99))))
+
+
 def robustness(photos: list[Photo], names: NDArray[np.str_], recipe: Recipe) -> None:
     """Trained on four fifths of the photos as taken, and scored on changed copies of the rest."""
     held = deal(names, 5, seed=1) == 0
@@ -73,6 +101,7 @@ if __name__ == "__main__":
     labelled = labelled_photos(Path(sys.argv[1]))
     all_photos, all_names = [read_plant(each.path) for each in labelled], np.array([each.species for each in labelled])
     speed(all_photos)
+    frames()
     robustness(all_photos, all_names, Recipe())
     robustness(all_photos, all_names, Recipe("k-flbpcm"))
     strangers(all_photos, all_names)

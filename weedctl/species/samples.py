@@ -16,6 +16,7 @@ from weedctl.vision.species.model import Floats, Recipe
 from weedctl.vision.species.segment import plant_mask
 
 FEWEST_PHOTOS = 5  # one for each fold
+MOST_PHOTOS = 30_000  # fitting an SVM grows faster than its data
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ def measure_photos(photos: Iterable[Labelled], recipe: Recipe, warn: Callable[[s
 
 def check_enough(folder: Path, photos: list[Labelled], samples: list[Sample] | None = None) -> None:
     """Without `samples` every photo is taken to be usable, so that a plain lack is told before the wait."""
+    if len(photos) > MOST_PHOTOS:
+        raise InputError(f"{folder} holds {len(photos)} photos. Train on {MOST_PHOTOS} or fewer.")
     plants = sorted({photo.species for photo in photos} - {BACKGROUND})
     if len(plants) < 2:
         raise InputError(f"{folder} needs folders for at least two species, besides any {BACKGROUND}.")
