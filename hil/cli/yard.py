@@ -19,7 +19,9 @@ def command(seed: int, truths: tuple[str, ...]) -> None:
     from hil.yard.console import ORDERS, Console
     from hil.yard.technician import AS_BUILT, Technician
     from weedctl.config.load import load_settings
+    from weedctl.vision.runtime import tune_process
 
+    tune_process()  # the cameras' process is forked, and can hang if OpenCV has started threads by then
     technician = Technician(load_settings(None, [*AS_BUILT, *truths]), seed)
     with Stand(technician.world, load_settings(None)) as stand:
         click.echo("Starting the daemon.", err=True)

@@ -59,11 +59,14 @@ def test_nozzles(yard):
     terminal = yard.terminal("calibrate", "nozzles").answer("primed with water?", "y")
     terminal.answer("back to the bar", yard.order("tape")[2])
     for drive in ("drive 7 0.5", "drive 9 2.5") * 2:
-        yard.order("sheet")
-        terminal.answer("press Enter").expect("Any key")
-        yard.order(drive)
-        terminal.answer("whole mark", "y")
-        for question, reading in zip(("rear end", "front end", "Across"), yard.order("mark"), strict=True):
+        readings = []
+        while not readings:  # now and then a dot falls across each end of the grid
+            yard.order("sheet")
+            terminal.answer("press Enter").expect("Any key")
+            yard.order(drive)
+            readings = yard.order("mark")
+            terminal.answer("whole mark", "y" if readings else "n")
+        for question, reading in zip(("rear end", "front end", "Across"), readings, strict=True):
             terminal.answer(question, reading)
     found = saved(yard, terminal)
     assert max(errors(found, as_built(), "nozzles.behind_camera_mm", "nozzles.right_of_camera_mm")) < 3

@@ -13,13 +13,15 @@ from weedctl.cli.options import overrides_option
 @click.option("--json", "as_json", is_flag=True, help="Print every setting as it was read.")
 def command(file: Path, overrides: tuple[str, ...], as_json: bool) -> None:
     """Check a config file, and that its rig can work. It lists what calibration has replaced."""
-    from weedctl.config.boundary import load_boundary
     from weedctl.config.calibration import calibration_path, read_calibration
     from weedctl.config.load import load_settings
     from weedctl.config.place import shorten
 
     settings = load_settings(file, overrides)
-    load_boundary(settings.position)
+    if settings.position.boundary:
+        from weedctl.config.boundary import load_boundary
+
+        load_boundary(settings.position)
     if settings.species.model or settings.vision.method == "species":
         from weedctl.species.loading import load_rig_model
 
