@@ -37,7 +37,7 @@ class Appearance:
     def lacks_weeds(self) -> bool:
         """Whether it is weeds alone that there are too few of."""
         crop, weed = self._weights.sum(1)
-        return bool(crop > 4 * HALF_TRUST > weed)
+        return bool(crop > 2 * HALF_TRUST > weed)
 
     def crop_odds(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """For each column, the log odds of crop against weed by looks alone."""

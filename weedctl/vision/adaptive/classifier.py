@@ -25,12 +25,14 @@ USUAL_MM2, MOST_MM2, BY_AREA = 1000.0, 8000.0, 0.12  # looking like a weed means
 # The row's own plants should look like crop by these log odds. Any shortfall is made up for every part.
 ROW_LOOKS, ROW_QUANTILE = 3.5, 0.7
 WRONG_SHORTFALL, WRONG_MM = 5.0, 1000.0  # so much for so long means that the wrong plant has been learned
+BLOWN_SHARE = 0.3
 LEAST_TRUST = 0.3
 
 ON_ROW_MM = 33.0  # a cluster centred this near the line is a crop sample
 BLOB_CLEAR, PART_CLEAR = 0.6, 0.9  # shares of the reach that a weed sample keeps from the line
 OUT_OF_PLACE = -2.0  # position odds below this make a weed sample too
-LARGE_PLANT_MM2 = 5000.0  # no plant weighs more than this, or one thistle would become the crop
+LARGE_PLANT_MM2 = 5000.0
+PLANT_BY_REACH = 0.5  # about a crop plant's leaf area, over the square of its reach
 LEARN_AHEAD_MM, VIEW_EDGE_MM = 200.0, 40.0
 
 
@@ -40,6 +42,7 @@ class _Scene(NamedTuple):
     parts: Parts
     gaps: Gaps
     features: NDArray[np.float32]
+    blown: NDArray[np.float32]
     off_row_mm: NDArray[np.float32]
 
 
@@ -66,12 +69,12 @@ class AdaptiveClassifier:
             cells.ravel()[parts.cells] = Cell.DOUBT
             return Verdict(cells, None, Reason.NO_ROW)
         off_mm = off_row_mm(row, self._spacing_mm, parts.x_mm, parts.y_mm)
-        scene = _Scene(view, row, parts, find_gaps(parts), describe(view, vegetation, parts), off_mm)
+        scene = _Scene(view, row, parts, find_gaps(parts), *describe(view, vegetation, parts), off_mm)
         # The view is learned from before it is decided, so that a change of light is met at once.
         self._learn(scene, self._judge(scene))
         clusters, position, _, _, shortfall = self._judge(scene)
         self._wrong_mm = self._wrong_mm + 2 * view.fresh_mm if shortfall > WRONG_SHORTFALL else 0.0
-        verdicts = decide(parts, clusters, position.odds, self.sensitivity, self._stand.speck_mm2)
+        verdicts = decide(parts, clusters, position.odds, off_mm, self._stand, self.sensitivity)
         cells.put(parts.cells, verdicts.take(parts.part_of))
         return Verdict(
             cells,
@@ -89,7 +92,7 @@ class AdaptiveClassifier:
         return None
 
     def _judge(self, scene: _Scene) -> _Judgement:
-        view, row, parts, gaps, features, off_mm = scene
+        view, row, parts, gaps, features, blown, off_mm = scene
         doubt = 1 - row.confidence
         setting = Setting(
             self._stand.reach_mm + doubt * DOUBT_REACH_MM,
@@ -98,9 +101,12 @@ class AdaptiveClassifier:
             float(view.left_mm),
             view.left_mm + view.seen.shape[1] * CELL_MM,
         )
-        clusters = pool(parts, self._appearance.crop_odds(features), off_mm, setting.reach_mm)
+        # A leaf that is blown out has lost its colour, and must not pass for a pale weed.
+        own_looks = self._appearance.crop_odds(features)
+        own_looks -= np.minimum(own_looks, 0) * np.minimum(blown / BLOWN_SHARE, 1)
+        clusters = pool(parts, own_looks, off_mm, setting.reach_mm)
         on_row = (np.abs(clusters.off_row_mm) < ON_ROW_MM) & (clusters.blob_mm2 > self._stand.least_plant_mm2)
-        weights = np.asarray(parts.area_mm2 / (100 + clusters.crowd_mm2 * (100 / LARGE_PLANT_MM2)), np.float32)
+        weights = _weigh(parts, clusters, on_row, self._stand.reach_mm)
         looks = clusters.looks
         shortfall = _shortfall(looks[on_row], weights[on_row])
         looks += shortfall
@@ -108,7 +114,7 @@ class AdaptiveClassifier:
         return _Judgement(clusters, locate(parts, gaps, clusters, off_mm, setting), on_row, weights, shortfall)
 
     def _learn(self, scene: _Scene, judgement: _Judgement) -> None:
-        view, _, parts, _, features, off_mm = scene
+        view, _, parts, _, features, _, off_mm = scene
         clusters, position, on_row, weights, _ = judgement
         stand = self._stand
         ahead_mm = min(max(view.front_mm - view.fresh_mm - VIEW_EDGE_MM, 0), LEARN_AHEAD_MM)
@@ -122,6 +128,16 @@ class AdaptiveClassifier:
         is_crop = clusters.looks + np.maximum(position.rooted, position.attached) > 0
         is_crop &= clusters.blob_mm2 > stand.least_plant_mm2
         stand.learn(view, parts, off_mm, is_crop, float(parts.area_mm2[clear].sum()))
+
+
+def _weigh(parts: Parts, clusters: Clusters, on_row: NDArray[np.bool_], reach_mm: float) -> NDArray[np.float32]:
+    """In the row no plant weighs much more than a crop plant, or one thistle would become the crop. Seedlings are
+    weighed up, for a row of them teaches as much as a row of larger plants.
+    """
+    crop_mm2 = min(PLANT_BY_REACH * reach_mm**2, LARGE_PLANT_MM2)
+    in_row = max(USUAL_MM2 / crop_mm2, 1) / (1 + clusters.crowd_mm2 / crop_mm2)
+    shares = np.where(on_row, in_row, 1 / (1 + clusters.crowd_mm2 / LARGE_PLANT_MM2))
+    return np.asarray(parts.area_mm2 / 100 * shares, np.float32)
 
 
 def _shortfall(looks: NDArray[np.float32], weights: NDArray[np.float32]) -> float:

@@ -15,6 +15,7 @@ from weedctl.vision.view import CELL_MM
 
 FULL_CONTACT_MM = 5.0  # parts with this long a border share their looks in full
 OWN_LOOKS = 1.3  # a part's own looks against a neighbour's, area for area
+LEAST_RADIUS_MM = 50.0  # weeds are no smaller for the crop being tiny
 SHARPNESS = 0.6  # from log odds to the chance on which likeness is judged
 UNLIKE = 2.0  # parts whose chances differ by a third count about half for each other
 
@@ -33,7 +34,7 @@ class Clusters(NamedTuple):
 
 def pool(parts: Parts, looks: NDArray[np.float32], off_row_mm: NDArray[np.float32], reach_mm: float) -> Clusters:
     """A cluster runs as far along the row as the crop reaches, and twice as far across it."""
-    return Clusters(*_pool(parts, _share_with_neighbours(parts, looks), off_row_mm, reach_mm))
+    return Clusters(*_pool(parts, _share_with_neighbours(parts, looks), off_row_mm, max(reach_mm, LEAST_RADIUS_MM)))
 
 
 @fast_kernel

@@ -26,13 +26,15 @@ FEATURES = (
 )
 # Soil that changes colour is as likely to be another soil as another light, so half of the change is taken out.
 BY_SOIL = 0.5
-SUMS = 15
+BLOWN_LEVEL = 250
+SUMS = 16
 
 
-def describe(view: GroundView, vegetation: Vegetation, parts: Parts) -> NDArray[np.float32]:
-    """A row for each of `FEATURES` and a column for each part."""
+def describe(view: GroundView, vegetation: Vegetation, parts: Parts) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """A row for each of `FEATURES` with a column for each part, and the share of each part that is blown out."""
     sums = _sum(view.bgr.ravel(), vegetation.excess, vegetation.cover, parts)
-    return _features(sums, vegetation.soil_bgr, parts.top_row)
+    blown = np.asarray(sums[:, -1] / np.maximum(sums[:, 0], 1), np.float32)
+    return _features(sums, vegetation.soil_bgr, parts.top_row), blown
 
 
 @fast_kernel
@@ -47,7 +49,7 @@ def _sum(
         column = parts.cells[i] - row * cover.shape[1]
         # Inside a leaf, every other row of pixels tells as much.
         step = 2 if covers[parts.cells[i]] == CELL_PX**2 else 1
-        pixels = inner = weight = blue = green = red = greenness = squares = curve = 0
+        pixels = inner = weight = blue = green = red = greenness = squares = curve = blown = 0
         vein_xx = vein_yy = vein_xy = rim_xx = rim_yy = rim_xy = 0
         for y in range(max(row * CELL_PX, 1), min((row + 1) * CELL_PX, height - 1), step):
             for at in range(y * width + max(column * CELL_PX, 1), y * width + min((column + 1) * CELL_PX, width - 1)):
@@ -59,6 +61,7 @@ def _sum(
                 pixels, weight, greenness = pixels + 1, weight + e, greenness + e * e
                 blue, green, red = blue + e * _at(bgr, 3 * at), green + e * g, red + e * _at(bgr, 3 * at + 2)
                 squares, curve = squares + e * g * g, curve + e * abs(left + right + up + down - 4 * g)
+                blown += g >= BLOWN_LEVEL
                 dx, dy = right - left, down - up
                 vein_xx, vein_yy, vein_xy = vein_xx + e * dx * dx, vein_yy + e * dy * dy, vein_xy + e * dx * dy
                 left, right = _at(flat, at - 1), _at(flat, at + 1)
@@ -67,12 +70,12 @@ def _sum(
                 dx, dy = right - left, down - up
                 rim_xx, rim_yy, rim_xy = rim_xx + dx * dx, rim_yy + dy * dy, rim_xy + dx * dy
         terms = (pixels, inner, weight, blue, green, red, greenness, squares, curve)
-        terms_of_grain = (vein_xx, vein_yy, vein_xy, rim_xx, rim_yy, rim_xy)
+        more = (vein_xx, vein_yy, vein_xy, rim_xx, rim_yy, rim_xy, blown)
         part = parts.part_of[i]
         for k in range(len(terms)):
             sums[part, k] += step * terms[k]
-        for k in range(len(terms_of_grain)):
-            sums[part, len(terms) + k] += step * terms_of_grain[k]
+        for k in range(len(more)):
+            sums[part, len(terms) + k] += step * more[k]
     return sums
 
 
@@ -89,7 +92,7 @@ def _features(
     features = np.empty((len(FEATURES), len(sums)), np.float32)
     for part in range(len(sums)):
         pixels, inner, weight, blue, green, red, greenness, squares, curve = sums[part, :9]
-        vein_xx, vein_yy, vein_xy, rim_xx, rim_yy, rim_xy = sums[part, 9:]
+        vein_xx, vein_yy, vein_xy, rim_xx, rim_yy, rim_xy = sums[part, 9:15]
         soil_blue, soil_green, soil_red = soil_bgr[top_row[part]]
         # A level is added to each colour, so that black has a ratio too.
         weight, blue, green, red = weight + 1e-3, blue + weight + 0.1, green + weight + 0.1, red + weight + 0.1

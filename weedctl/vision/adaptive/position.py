@@ -22,7 +22,7 @@ GAP_MM = 10.0  # each of these between them costs one
 HOPS, HOP_COST = 2, 0.3
 LEAST_PARENT_MM2 = 340.0  # a smaller cluster vouches less for its neighbours
 # Stalks, seed leaves and leaf tips look unlike the rest of the crop, so a small scrap beside it is given to it.
-SCRAP_MM2, BY_SCRAP, MOST_FOR_SCRAP = 700.0, 2.8, 5.0
+SCRAP_MM2, BY_SCRAP, MOST_FOR_SCRAP = 700.0, 2.8, 4.0
 OVERREACH_MM = 14.0  # each of these beyond the crop's reach costs one
 SMALL_REACH_MM = 100.0  # gaps, scraps and overreach grow in step with a crop that reaches further than this
 STRIP_CELLS = 16  # the local reach is read over three strips of the view,

@@ -7,12 +7,15 @@ from weedctl.config.vision import Sensitivity
 from weedctl.events import Cell, Plant
 from weedctl.vision.adaptive.clusters import Clusters
 from weedctl.vision.adaptive.parts import Parts
+from weedctl.vision.adaptive.stand import Stand
 from weedctl.vision.kernel import kernel
 
-WEED_ODDS: dict[Sensitivity, float] = {"careful": 3.5, "normal": 1.3, "eager": 0.0}
+WEED_ODDS: dict[Sensitivity, float] = {"careful": 3.0, "normal": 1.3, "eager": 0.0}
 """A part is sprayed when its log odds of being weed pass this."""
 LEAST_WEED_MM2 = 80.0
 LARGE_WEED_MM2 = 2500.0
+LINE_MM = 20.0
+HIDES = 3.5  # a weed this many times the square of the crop's reach can hide a crop plant
 MOST_EXPLAINED = 24
 
 _SOIL, _CROP, _WEED, _DOUBT = Cell.SOIL.value, Cell.CROP.value, Cell.WEED.value, Cell.DOUBT.value
@@ -20,10 +23,16 @@ _CELLS = tuple(Cell)
 
 
 def decide(
-    parts: Parts, clusters: Clusters, by_position: NDArray[np.float32], sensitivity: Sensitivity, speck_mm2: float
+    parts: Parts,
+    clusters: Clusters,
+    by_position: NDArray[np.float32],
+    off_row_mm: NDArray[np.float32],
+    stand: Stand,
+    sensitivity: Sensitivity,
 ) -> NDArray[np.uint8]:
-    """A `Cell` value for each part. Blobs under `speck_mm2` are passed over, lest they shield the weeds round them."""
-    return _decide(parts, clusters, clusters.looks + by_position, WEED_ODDS[sensitivity], speck_mm2)
+    """A `Cell` value for each part. Specks are passed over, lest they shield the weeds round them."""
+    odds = clusters.looks + by_position
+    return _decide(parts, clusters, odds, off_row_mm, WEED_ODDS[sensitivity], stand.speck_mm2, stand.reach_mm)
 
 
 def explain(
@@ -39,7 +48,13 @@ def explain(
 
 @kernel
 def _decide(
-    parts: Parts, clusters: Clusters, odds: NDArray[np.float32], weed_odds: float, speck_mm2: float
+    parts: Parts,
+    clusters: Clusters,
+    odds: NDArray[np.float32],
+    off_row_mm: NDArray[np.float32],
+    weed_odds: float,
+    speck_mm2: float,
+    reach_mm: float,
 ) -> NDArray[np.uint8]:
     count = len(odds)
     verdicts, weed_mm2 = np.empty(count, np.uint8), np.zeros(count)
@@ -51,7 +66,11 @@ def _decide(
             verdicts[i] = _WEED if weed_mm2[parts.blob[i]] >= LEAST_WEED_MM2 else _SOIL
         else:
             verdicts[i] = _SOIL if clusters.blob_mm2[i] < speck_mm2 else _CROP if odds[i] > 0 else _DOUBT
-    # A large weed may lie over crop leaves where it meets the crop, and can be hit further off.
+    # A large weed can be hit further off, so it is spared where it may hide crop: on the line, if the crop is small
+    # enough to hide whole, and where it meets a crop plant.
+    for i in range(count):
+        if verdicts[i] == _WEED and abs(off_row_mm[i]) < LINE_MM and clusters.area_mm2[i] > HIDES * reach_mm**2:
+            verdicts[i] = _DOUBT
     for pair in range(len(parts.pairs)):
         for side in range(2):
             i, j = parts.pairs[pair, side], parts.pairs[pair, 1 - side]

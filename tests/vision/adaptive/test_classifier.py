@@ -1,0 +1,172 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.vision.scenes import BEET, NO_ROW_CAMERA, PALE, THISTLE, Drive, Field
+from weedctl.events import Cell
+from weedctl.reasons import Reason
+from weedctl.vision.adaptive.features import FEATURES
+from weedctl.vision.classifiers import make_classifier
+
+
+def weedy(length_m, but=(), **crop):
+    field = Field(length_m)
+    return field, field.sow(but=but, **crop), field.scatter()
+
+
+def test_weeds_clear_of_the_row_are_hit_from_the_first_metre_and_the_crop_is_called_crop():
+    field, crop, _ = weedy(4)
+    first = field.plant(THISTLE, -200, 300, 35)
+    drive = Drive(field)
+    assert drive.shares([first]) > 0.9
+    assert drive.shares(crop, Cell.CROP).min() > 0.95
+
+
+def test_a_weed_in_the_row_is_hit_once_weeds_are_learned():
+    field = Field(6)
+    crop = field.sow(but=(300, 5100))
+    field.scatter(start_mm=1500)
+    early, late = (field.plant(THISTLE, 0, y_mm, 50) for y_mm in (300, 5100))
+    drive = Drive(field)
+    assert drive.reasons[0] is Reason.NO_WEEDS
+    assert drive.reasons[-1] is None
+    assert drive.shares([early, *crop]).max() == 0
+    assert drive.shares([late]) > 0.9
+
+
+def test_a_weed_that_grows_into_a_crop_plant_is_hit_on_its_far_side():
+    field, crop, _ = weedy(5, but=(4300,))
+    crop.append(field.plant(BEET, 0, 4300, 55))
+    weed = field.plant(THISTLE, 85, 4300, 75)
+    drive = Drive(field)
+    assert drive.shares([weed]) > 0.3
+    assert drive.shares(crop).max() < 0.02  # cells that they share, which the planner's margin covers
+
+
+def test_one_large_thistle_in_the_row_does_not_become_the_crop():
+    field, crop, _ = weedy(6, but=(2100, 2300, 2500, 5100), radius_mm=30)
+    field.plant(THISTLE, 0, 2300, 170)
+    later = field.plant(THISTLE, 0, 5100, 50)
+    drive = Drive(field)
+    assert drive.shares(crop).max() == 0
+    assert drive.shares([later]) > 0.9
+
+
+def test_a_pale_leaf_whose_stalk_does_not_show_is_kept_with_its_plant():
+    field = Field(6)
+    field.sow(but=(4900, 5100, 5300))
+    field.scatter(PALE, 35, every_mm=200)
+    field.plant(replace(BEET, leaves=4), 0, 4900, 40, turn=0)
+    beside, alone = (field.plant(PALE, 50, y_mm, 24, turn=0) for y_mm in (4900, 5200))
+    drive = Drive(field)
+    assert drive.shares([beside]) == 0
+    assert drive.shares([alone]) > 0.9
+
+
+def test_a_crop_leaf_that_is_blown_out_is_not_taken_for_a_pale_weed():
+    field = Field(6)
+    field.sow(but=(5100,))
+    glaring = replace(PALE, bgr=(200, 255, 225), leaves=3)
+    field.scatter(replace(glaring, bgr=(160, 200, 178)))
+    plant = field.plant(replace(glaring, grain=0.03), 10, 5100, 50)
+    assert Drive(field).shares([plant]) == 0
+
+
+def test_seedlings_are_not_outweighed_by_large_weeds_in_the_row_nor_sprayed_under_them():
+    field, crop, _ = weedy(10, radius_mm=13)
+    weeds = [field.plant(THISTLE, 25, y_mm, 75) for y_mm in range(5000, 10_000, 800)]
+    hidden = field.plant(BEET, 0, 9010, 8)
+    drive = Drive(field)
+    assert Reason.WRONG_PLANT not in drive.reasons
+    assert drive.shares(weeds[-3:]).min() > 0.3
+    assert drive.shares([*crop, hidden]).max() == 0
+
+
+@pytest.mark.parametrize("radius_mm", [14, 55, 170, 230])
+def test_a_weed_free_crop_of_any_size_stays_dry(radius_mm):
+    field = Field(5)
+    field.sow(radius_mm=radius_mm)
+    drive = Drive(field)
+    assert not (drive.cells == Cell.WEED).any()
+    assert drive.reasons[-1] is Reason.NO_WEEDS
+
+
+def test_leaves_that_reach_in_from_a_row_outside_the_view_are_crop():
+    field = Field(4, width_mm=740)
+    for x_mm in (-500, 0, 500):
+        field.sow(radius_mm=170, x_mm=x_mm)
+    cells = Drive(field).cells
+    assert (cells[:, :4] == Cell.CROP).any()
+    assert not (cells == Cell.WEED).any()
+
+
+def test_weeds_that_look_just_like_the_crop_are_hit_by_position_alone():
+    field = Field(8)
+    crop = field.sow(radius_mm=25, but=(6100, 7100))
+    crop += [field.plant(BEET, x_mm, y_mm, 25) for x_mm, y_mm in ((30, 6100), (-30, 7100))]
+    weeds = field.scatter(BEET, 25, beyond_mm=110, start_mm=2000)
+    drive = Drive(field)
+    assert drive.shares(crop).max() == 0
+    assert drive.shares(weeds).mean() > 0.9
+
+
+@pytest.mark.parametrize("gains", [(0.5, 0.5, 0.5), (1.3, 1, 0.8), (0.9, 1.35, 1.4)])
+def test_a_sudden_change_of_light_costs_no_crop(gains):
+    field, crop, weeds = weedy(6)
+    field.light(gains, start_mm=4000)
+    drive = Drive(field)
+    assert drive.shares(crop).max() == 0
+    assert drive.shares(weeds[-5:]).min() > 0.8
+
+
+def test_learning_survives_a_headland():
+    field = Field(14)
+    crop = field.sow(end_mm=4000) + field.sow(start_mm=10_000, but=(12_100,))
+    field.scatter(end_mm=4000)
+    weed = field.plant(THISTLE, 0, 12_100, 50)
+    drive = Drive(field)
+    assert drive.reasons[12:19] == [Reason.BARE_SOIL] * 7
+    assert drive.shares(crop).max() == 0
+    assert drive.shares([weed]) > 0.9
+
+
+def test_a_field_whose_crop_was_the_last_one_s_weed_raises_the_alarm_and_is_learned_within_5_m():
+    field = Field(12)
+    field.sow(end_mm=5000)
+    field.scatter(end_mm=5000)
+    crop = field.sow(THISTLE, start_mm=6000, but=(10_900,))
+    field.scatter(BEET, start_mm=6000)
+    weed = field.plant(BEET, 0, 10_900, 45)
+    drive = Drive(field)
+    assert Reason.WRONG_PLANT in drive.reasons[12:16]
+    assert drive.reasons[21:] == [None] * 3
+    assert drive.shares(crop).max() == 0
+    assert drive.shares([weed]) > 0.9
+
+
+def test_each_sensitivity_sprays_more_than_the_one_before():
+    field = Field(6)
+    field.sow(radius_mm=30)
+    field.scatter(BEET, 30)
+    for index, x_mm in enumerate(range(20, 92, 4)):
+        field.plant(BEET, x_mm, 2400 + 200 * index, 14)
+    sprayed = []
+    for sensitivity in ("careful", "normal", "eager"):
+        classifier = make_classifier(NO_ROW_CAMERA)
+        classifier.sensitivity = sensitivity
+        sprayed.append(np.count_nonzero(Drive(field, classifier).cells == Cell.WEED))
+    assert sprayed[0] < sprayed[1] < sprayed[2]
+
+
+def test_it_gives_its_evidence():
+    field, _, _ = weedy(5, but=(4300,))
+    field.plant(THISTLE, 20, 4300, 50)
+    verdict = Drive(field).verdicts[8]
+    (weed,) = (plant for plant in verdict.plants if plant.verdict is Cell.WEED and abs(plant.x_mm) < 100)
+    assert (weed.x_mm, weed.y_mm) == pytest.approx((20, 50), abs=8)
+    assert weed.evidence["crop_by_looks"] < -3 < weed.evidence["crop_by_position"]
+    assert tuple(verdict.feature_means) == FEATURES
+    crop_mean, weed_mean, spread = verdict.feature_means["green_over_blue"]
+    assert crop_mean - weed_mean > 3 * spread > 0
+    assert verdict.row.width_mm == pytest.approx(110, abs=25)

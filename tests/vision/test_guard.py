@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.vision.scenes import NO_ROW_CAMERA, THISTLE, Drive, Field
+from weedctl.config.vision import Vision
+from weedctl.events import Cell
+from weedctl.reasons import Reason
+from weedctl.vision.classifiers import make_classifier
+from weedctl.vision.guard import CropGuard
+from weedctl.vision.view import Verdict
+
+
+def by(method):
+    return make_classifier(NO_ROW_CAMERA.model_copy(update={"vision": Vision(method=method)}))
+
+
+@pytest.mark.parametrize("method", ["adaptive", "bayes", "bayes-static"])
+def test_bare_soil_and_solid_grass_are_named(method):
+    field = Field(6)
+    field.sow(end_mm=2000)
+    field.bgr[field.rows(2000, 3500)] = THISTLE.bgr
+    reasons = Drive(field, by(method)).reasons
+    assert reasons[5] is Reason.SOLID_COVER
+    assert reasons[8:] == [Reason.BARE_SOIL] * 4
+
+
+def test_rows_closer_than_the_settings_say_are_left_dry():
+    field = Field(4)
+    crop = field.sow(x_mm=-40) + field.sow(x_mm=190)
+    drive = Drive(field)
+    assert drive.reasons == [Reason.NO_ROW] * 8
+    assert drive.shares(crop).max() == 0
+
+
+class Turncoat:
+    """Spares the row for 2 m, then calls everything weed."""
+
+    def __init__(self, settings):
+        self.sensitivity = "normal"
+
+    def classify(self, view, vegetation, row):
+        in_row = (np.abs(np.arange(100) - 50) < 20) & (view.odo_mm < 2000)
+        return Verdict((np.where(in_row, Cell.CROP, Cell.WEED) * (vegetation.cover > 0)).astype(np.uint8), row)
+
+
+def test_a_classifier_that_turns_on_the_crop_is_stopped_in_the_row_alone():
+    field = Field(8)
+    crop, weeds = field.sow(), field.scatter(beyond_mm=170)
+    drive = Drive(field, CropGuard(NO_ROW_CAMERA, Turncoat))
+    assert drive.reasons == [None] * 4 + [Reason.WRONG_PLANT] * 12
+    assert drive.shares(crop).max() == 0
+    assert drive.shares(weeds).min() > 0.9
+
+
+def test_the_paper_s_method_is_guarded_unless_it_is_asked_for_as_published():
+    field = Field(8)
+    field.sow(end_mm=4000)
+    field.scatter(end_mm=4000, every_mm=200)
+    crop = field.sow(replace(THISTLE, leaf_width=0.5), start_mm=4000)
+    settings = NO_ROW_CAMERA.model_copy(update={"vision": Vision(method="bayes-static")})
+    assert Drive(field, make_classifier(settings, as_published=True)).shares(crop).mean() > 0.5
+    assert Drive(field, make_classifier(settings)).shares(crop).max() == 0
