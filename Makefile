@@ -14,7 +14,7 @@ test: $(INSTALLED)-dev
 	$(BIN)/pytest -n auto
 
 soak: $(INSTALLED)-dev
-	$(BIN)/pytest -n auto -m soak
+	$(BIN)/pytest -n auto -m soak --timeout 0
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
