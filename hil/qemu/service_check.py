@@ -105,7 +105,9 @@ def _check_board() -> None:
             expect(f"udev names a board that is {attempt}", _comes(port.exists))
             expect("it belongs to the group", port.exists() and port.stat().st_gid == grp.getgrnam("weedctl").gr_gid)
             expect("the service links to it", _comes(lambda: news.exists() and "BoardLinked" in news.read_text()))
-        expect("its unplugging is named", _comes(lambda: "is not there" in news.read_text().splitlines()[-1]))
+        expect(
+            "its unplugging is named", _comes(lambda: "is not there" in news.read_text().rpartition("BoardLinked")[2])
+        )
         news.write_text("")
     run("systemctl", "stop", "weedctl")
 

@@ -169,6 +169,15 @@ def test_after_a_loss_nothing_is_resent_and_the_master_stays_shut(cut):
     assert bench.spray(50).board.master
 
 
+def test_a_host_that_ticks_slowly_still_links_and_stays_linked():
+    bench = Bench()
+    for _ in range(50):
+        bench.tick()
+        bench.inject(b"", 50 * MS)
+    assert bench.link.linked
+    assert not bench.seen(BoardLost)
+
+
 def test_a_new_host_takes_over_with_the_valves_shut():
     old = linked().spray(100)
     new = Bench(board=old.board, start_ns=old.now_ns).run(200)

@@ -11,7 +11,7 @@ LinkEvent = BoardLinked | BoardLost | BoardReport
 
 KEEP_ALIVE_NS = 8_000_000
 HANDSHAKE_TRIPS = 4
-SLOWEST_TRIP_NS = 45_000_000  # two of the longest ticks; a reply older than that says little about the clock
+SLOWEST_TRIP_NS = 70_000_000  # a resting daemon's tick, and more; an older reply says little about the clock
 REPLY_TIMEOUT_NS = 350_000_000  # three reports
 FIRST_REPLY_TIMEOUT_NS = 1_000_000_000
 LONGEST_STATE_BYTES = wire.MAX_NOZZLES + 4
