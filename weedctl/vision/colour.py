@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weedctl.events import PixelFormat
-from weedctl.vision.kernel import kernel
+from weedctl.vision.kernel import kernel, read_only
 
 Gains = tuple[float, float, float]
 """Linear factors for blue, green and red."""
@@ -30,11 +30,9 @@ def half_size_planes(pixels: NDArray[np.uint8], pixel_format: PixelFormat) -> li
 
 
 def develop_bayer(mosaic: NDArray[np.uint8], pixel_format: PixelFormat, gains: Gains) -> NDArray[np.uint8]:
-    """sRGB at half size, as B, G, R and a spare byte: OpenCV resamples four channels faster than three."""
-    frozen = np.ascontiguousarray(mosaic).view()
-    frozen.flags.writeable = False  # cameras give read-only arrays, and numba would compile each kind apart
+    """sRGB at half size, as B, G, R and a spare byte, so that each pixel is one word."""
     packed = np.empty((mosaic.shape[0] // 2, mosaic.shape[1] // 2), "<u4")
-    _bin(frozen, *RED_SITE[pixel_format], _tone_curves(_GAMMA, *gains), packed)
+    _bin(read_only(mosaic), *RED_SITE[pixel_format], _tone_curves(_GAMMA, *gains), packed)
     return packed.view(np.uint8).reshape(*packed.shape, 4)
 
 

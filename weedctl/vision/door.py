@@ -11,6 +11,7 @@ from weedctl.events import Frame
 from weedctl.vision import crop_lens
 from weedctl.vision.colour import RED_SITE, Gains, develop_bayer, develop_linear
 from weedctl.vision.remap import Remap
+from weedctl.vision.rescale import Rescale
 from weedctl.vision.view import CELL_MM, CELL_PX, PIXEL_MM, GroundView
 
 BOARD_RIM_PX = 4  # the board's edge is blurred, and its box is placed by eye
@@ -40,16 +41,14 @@ class Door:
         rows, columns = self.cells_shape[::-1] if camera.turn_deg % 180 else self.cells_shape
         self._grid_size = (columns * CELL_PX, rows * CELL_PX)
         self._seen = self._seen_cells()
-        self._matrix: NDArray[np.float64] | None = None
-        self._remaps: dict[int, Remap] = {}
-        if camera.distortion or camera.twist_deg or camera.tilt_ahead_deg or camera.tilt_right_deg:
-            # Now, so that no real frame waits while its map is worked out.
+        rows_mm = self.front_mm - (np.arange(self.cells_shape[0] * CELL_PX) + 0.5) * PIXEL_MM
+        self._picture_rows = self.to_picture_px(np.zeros_like(rows_mm), rows_mm)[1].astype(np.intp)
+        self._is_square = not (camera.distortion or camera.twist_deg or camera.tilt_ahead_deg or camera.tilt_right_deg)
+        self._samplers: dict[int, Rescale | Remap] = {}
+        if not self._is_square:  # now, so that no real frame waits while its map is worked out
             height, width = self.sensor_shape
             self._resample(np.zeros((height // 2, width // 2, 4), np.uint8), 2)
             self._resample(np.zeros((height, width, 4), np.uint8), 1)
-        else:  # where it has only to scale, OpenCV is twice as quick as a map
-            origin, right, below = self._on_sensor(np.array([[0, 1, 0], [0, 0, 1]])).T
-            self._matrix = np.column_stack([right - origin, below - origin, origin])
 
     def to_picture_px(
         self, x_mm: NDArray[np.float64], y_mm: NDArray[np.float64]
@@ -71,9 +70,7 @@ class Door:
 
     def cell_rows_within(self, shown_rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Which rows of cells lie wholly on these rows of the upright picture."""
-        y_mm = self.front_mm - (np.arange(self.cells_shape[0] * CELL_PX) + 0.5) * PIXEL_MM
-        rows = self.to_picture_px(np.zeros_like(y_mm), y_mm)[1].astype(np.intp)
-        return np.asarray(shown_rows.take(rows, mode="clip").reshape(-1, CELL_PX).all(axis=1))
+        return np.asarray(shown_rows.take(self._picture_rows, mode="clip").reshape(-1, CELL_PX).all(axis=1))
 
     def _resample(self, picture: NDArray[np.uint8], binning: int) -> NDArray[np.uint8]:
         while PIXEL_MM / (self._mm_per_px * binning) > WIDEST_STEP_PX:
@@ -81,18 +78,18 @@ class Door:
             even = picture[: 2 * height, : 2 * width]
             picture = np.asarray(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
             binning *= 2
-        if self._matrix is not None:
-            matrix = self._matrix / binning
-            matrix[:, 2] -= 0.5  # OpenCV counts from the first pixel's centre
-            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-            grid = cv2.warpAffine(picture, matrix, self._grid_size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-        else:
-            if binning not in self._remaps:
-                columns, rows = self._on_sensor(np.indices(self._grid_size[::-1])[::-1]) / binning - 0.5
-                self._remaps[binning] = Remap(columns, rows, picture.shape[:2])
-            padded = picture if picture.shape[2] == 4 else cv2.cvtColor(picture, cv2.COLOR_BGR2BGRA)
-            grid = self._remaps[binning].apply(np.asarray(padded, np.uint8))
-        return np.asarray(grid if grid.shape[2] == 3 else cv2.cvtColor(grid, cv2.COLOR_BGRA2BGR), np.uint8)
+        if binning not in self._samplers:
+            self._samplers[binning] = self._sampler(binning, picture.shape[:2])
+        return self._samplers[binning].apply(picture)
+
+    def _sampler(self, binning: int, source_shape: tuple[int, int]) -> Rescale | Remap:
+        """Samplers count from the first pixel's centre."""
+        width, height = self._grid_size
+        if self._is_square:  # one diagonal gives every column and every row
+            columns, rows = self._on_sensor(np.arange(max(width, height))[None].repeat(2, 0)) / binning - 0.5
+            return Rescale(columns[:width], rows[:height], source_shape)
+        columns, rows = self._on_sensor(np.indices((height, width))[::-1]) / binning - 0.5
+        return Remap(columns, rows, source_shape)
 
     def _on_sensor(self, pixels: NDArray[np.intp]) -> NDArray[np.float64]:
         """From the grid, laid the way the sensor lies, to the sensor. Turning afterwards is kinder to the cache."""

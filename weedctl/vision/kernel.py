@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,3 +19,10 @@ def fast_kernel(function: Function) -> Function:
     """As `kernel`, but sums may be reordered, which lets their loops vectorise."""
     flags = {"reassoc", "contract", "arcp", "nsz"}
     return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=flags)(function))
+
+
+def read_only(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Cameras give read-only arrays, and numba would compile each kind apart."""
+    frozen = np.ascontiguousarray(pixels).view()
+    frozen.flags.writeable = False
+    return frozen

@@ -33,9 +33,8 @@ class Meter:
     def __init__(self, frame: Frame, turn_deg: int = 0, middle_share: float = 1.0) -> None:
         """Only `middle_share` of the picture's length is sampled as ground."""
         self._black_level = BLACK_PHOTO if frame.pixel_format == "sRGB" else BLACK_LINEAR
-        self._planes = [
-            np.rot90(plane, -turn_deg // 90) for plane in half_size_planes(frame.pixels, frame.pixel_format)
-        ]
+        planes = half_size_planes(frame.pixels, frame.pixel_format)
+        self._planes = [np.rot90(plane, -turn_deg // 90) for plane in planes] if turn_deg else planes
         height, width = self._planes[0].shape
         skip = max(0, int(height * (1 - middle_share) / 2))
         down, across = max(1, (height - 2 * skip) // SAMPLES_A_SIDE), max(1, width // SAMPLES_A_SIDE)
@@ -46,7 +45,7 @@ class Meter:
     def unfit(self) -> Reason | None:
         if self._greens[int(len(self._greens) * (1 - BLOWN_SHARE))] >= CLIPPED_LEVEL:
             return Reason.TOO_BRIGHT
-        return Reason.TOO_DARK if self._greens.mean() < self._black_level else None
+        return Reason.TOO_DARK if self._greens.sum() < self._black_level * len(self._greens) else None
 
     def ground_level(self) -> float:
         """Green of the lit ground: shadows below and glints above are left out."""

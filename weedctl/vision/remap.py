@@ -1,5 +1,6 @@
 """Bilinear sampling by a fixed map. It is several times quicker than OpenCV's, whose map may change with each call."""
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,15 +21,15 @@ class Remap:
         self._down = np.rint((rows - top) * WHOLE).astype(np.uint8, order="C")
 
     def apply(self, picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """Both have four bytes a pixel."""
-        if picture.shape != (*self._source_shape, 4):
+        """The result has the first three of the picture's channels."""
+        if picture.shape[:2] != self._source_shape or picture.shape[2] not in (3, 4):
             raise ValueError(f"a map of {self._source_shape} cannot sample a picture of {picture.shape}")
-        source = np.ascontiguousarray(picture)
+        source = np.ascontiguousarray(picture if picture.shape[2] == 4 else cv2.cvtColor(picture, cv2.COLOR_BGR2BGRA))
         # A pixel and its right-hand neighbour as one word, so that each is fetched with one load.
         pairs = np.ndarray((source.size // 4 - 1,), "<u8", source, strides=(4,))
         words = np.empty(self._index.shape, "<u4")
         _sample(pairs, self._source_shape[1], self._index, self._right, self._down, words)
-        return words.view(np.uint8).reshape(*words.shape, 4)
+        return np.asarray(cv2.cvtColor(words.view(np.uint8).reshape(*words.shape, 4), cv2.COLOR_BGRA2BGR), np.uint8)
 
 
 @kernel

@@ -38,13 +38,13 @@ def soil_texture(view: GroundView, vegetation: Vegetation) -> SoilTexture:
 @kernel
 def _half_size_green(interleaved: NDArray[np.uint8]) -> NDArray[np.int16]:
     height, width = interleaved.shape[0] // 2, interleaved.shape[1] // 6
-    green, pairs = np.empty((height, width), np.int16), np.empty(6 * width, np.int16)
+    green, pairs = np.empty((height, width), np.int16), np.empty(2 * width, np.int16)
     for y in range(height):
         upper, lower, out = interleaved[2 * y], interleaved[2 * y + 1], green[y]
-        for x in range(6 * width):
-            pairs[x] = upper[x] + lower[x]
+        for x in range(2 * width):
+            pairs[x] = upper[3 * x + 1] + lower[3 * x + 1]
         for x in range(width):
-            out[x] = pairs[6 * x + 1] + pairs[6 * x + 4]
+            out[x] = pairs[2 * x] + pairs[2 * x + 1]
     return green
 
 
