@@ -15,6 +15,12 @@ CONTEXT_MM = 40  # crop this far beyond the margin of a frame's own ground is st
 SWAY_MM = 120  # ground this far beside the bar may yet come under it
 STITCH = 0.3  # a frame reaches back to join the last by up to this share of the trigger distance
 
+_WEED, _CROP, _UNSEEN = 1, 2, 4  # a bit each
+_KINDS = bytes(
+    {Cell.WEED.value: _WEED, Cell.CROP.value: _CROP, Cell.DOUBT.value: _CROP, Cell.UNSEEN.value: _UNSEEN}.get(value, 0)
+    for value in range(256)
+)
+
 
 @dataclass(slots=True)
 class Patch:
@@ -29,11 +35,22 @@ class Patch:
     dry: Floats  # x, y, half the cell across, half along, and 1 where it needs the crop margin
 
 
-def outline(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """No jet reaches the inside of a plant without crossing its edge, so the edge alone need be mapped."""
-    edge = mask.copy()
-    edge[1:-1, 1:-1] &= ~(mask[:-2, 1:-1] & mask[2:, 1:-1] & mask[1:-1, :-2] & mask[1:-1, 2:])
-    return edge
+def _worth_mapping(cells: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.uint8]]:
+    """The row, column and kind of each cell that the map needs.
+
+    No jet reaches the inside of a plant or of unseen ground without crossing its edge, so the edge will do.
+    """
+    stride = cells.shape[1] + 1
+    rimmed = np.full((len(cells) + 2, stride), Cell.SOIL.value, np.uint8)  # so that every neighbour is a flat offset
+    rimmed[1:-1, :-1] = cells
+    kinds = np.frombuffer(rimmed.tobytes().translate(_KINDS), np.uint8)
+    above, below = kinds[: -2 * stride], kinds[2 * stride :]
+    left, right = kinds[stride - 1 : -stride - 1], kinds[stride + 1 : len(kinds) - stride + 1]
+    kinds = kinds[stride:-stride]
+    inside = above & below & left & right & (_CROP | _UNSEEN)
+    places = (kinds & inside != kinds).nonzero()[0]
+    rows = places // stride
+    return rows, places - rows * stride, kinds[places]
 
 
 class GroundMap:
@@ -74,21 +91,13 @@ class GroundMap:
             for y_mm in (front_mm + self._context_mm, rear_mm - self._context_mm)
         )
         left, right = (max(0, round((x_mm - sighting.left_mm) / cell_mm)) for x_mm in self._sides_mm)
-        cells = sighting.cells[top:bottom, left:right]
-
-        def centres(mask: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-            rows, columns = np.divmod(np.flatnonzero(mask), max(1, cells.shape[1]))
-            return sighting.left_mm + (columns + (left + 0.5)) * cell_mm, sighting.front_mm - (
-                rows + (top + 0.5)
-            ) * cell_mm
-
-        x_mm, y_mm = centres(cells == Cell.WEED.value)
-        own = (y_mm >= rear_mm) & (y_mm < front_mm)
-        weeds = np.array([*pose.to_map(x_mm[own], y_mm[own]), np.full(np.count_nonzero(own), cell_mm / 2)])
-
-        crop_x_mm, crop_y_mm = centres(outline((cells == Cell.CROP.value) | (cells == Cell.DOUBT.value)))
-        unseen_x_mm, unseen_y_mm = centres(outline(cells == Cell.UNSEEN.value))
-        x_mm, y_mm = np.concatenate([crop_x_mm, unseen_x_mm]), np.concatenate([crop_y_mm, unseen_y_mm])
-        is_crop = np.arange(len(x_mm)) < len(crop_x_mm)
-        halves_mm = cell_mm / 2 + np.abs([x_mm, y_mm]) * (self._parallax * is_crop)
-        return weeds, np.array([*pose.to_map(x_mm, y_mm), *halves_mm, is_crop])
+        rows, columns, kinds = _worth_mapping(sighting.cells[top:bottom, left:right])
+        x_mm = sighting.left_mm + (columns + (left + 0.5)) * cell_mm
+        y_mm = sighting.front_mm - (rows + (top + 0.5)) * cell_mm
+        points = np.empty((5, len(kinds)))
+        points[0], points[1] = pose.to_map(x_mm, y_mm)
+        points[4] = kinds == _CROP
+        parallax = self._parallax * points[4]
+        points[2], points[3] = cell_mm / 2 + abs(x_mm) * parallax, cell_mm / 2 + abs(y_mm) * parallax
+        own_weeds = (kinds == _WEED) & (y_mm >= rear_mm) & (y_mm < front_mm)
+        return points[:3].compress(own_weeds, axis=1), points.compress(kinds != _WEED, axis=1)

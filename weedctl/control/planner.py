@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from weedctl.config.settings import Settings
 from weedctl.control.course import Course, Floats
@@ -37,11 +38,12 @@ class Span:
 
 def union(starts: Floats, ends: Floats, bridge: float = 0.0) -> tuple[Floats, Floats]:
     """Merged intervals in order. Starts and ends can be sorted apart: only where none is open does it matter."""
-    if len(starts) == 0:
-        return starts, ends
-    starts, ends = np.sort(starts), np.sort(ends)
-    gaps = np.flatnonzero(starts[1:] > ends[:-1] + bridge)
-    return np.concatenate([starts[:1], starts[gaps + 1]]), np.concatenate([ends[gaps], ends[-1:]])
+    starts, ends = starts.copy(), ends.copy()
+    starts.sort()
+    ends.sort()
+    apart = np.ones(len(starts) + 1, np.bool_)
+    apart[1:-1] = starts[1:] > ends[:-1] + bridge
+    return starts[apart[:-1]], ends[apart[1:]]
 
 
 class Planner:
@@ -51,7 +53,8 @@ class Planner:
         self._nozzles = settings.nozzles
         self._margin_mm = settings.crop.margin_mm
         self._map = GroundMap(settings)
-        self._met: list[tuple[Patch, Floats, Floats]] = []  # each weed cell's nozzle and reading in the last plan
+        self._origins = np.arange(self._nozzles.count)[:, None] * LANE_MM
+        self._met: list[tuple[Patch, NDArray[np.intp], Floats]] = []  # each weed cell's last nozzle and reading
         self.course = Course()
         self.spans: list[Span] = []
 
@@ -68,24 +71,37 @@ class Planner:
     def add(self, sighting: Sighting, course: Course, done_mm: list[float]) -> list[Target]:
         """All targets in order of their start, but for ground before `done_mm`, which has a reading a nozzle."""
         # Weeds are struck off by the plan that they were dealt with in: the next may shift them by a mm or a lane.
+        lanes_done_mm = np.array(done_mm)
         for patch, lanes, odos_mm in self._met:
-            done = np.take(done_mm, lanes.astype(np.intp), mode="clip")
-            patch.weeds = patch.weeds[:, odos_mm > done]
+            if len(lanes):
+                patch.weeds = patch.weeds.compress(odos_mm > lanes_done_mm.take(lanes, mode="clip"), axis=1)
         self._map.add(sighting, course.pose)
         self.course = course
-        self.spans = self._spans()
-        weed_starts, weed_ends = self._weeds()
-        room_starts, room_ends = self._room()
+        patches = self._map.patches
+        bounds = [patch.pose.to_map(0.0, y_mm) for patch in patches for y_mm in (patch.rear_mm, patch.front_mm)]
+        weeds = np.concatenate([patch.weeds for patch in patches], axis=1)
+        dry = np.concatenate([patch.dry for patch in patches], axis=1)
+        # All in one go: with arrays this short, numpy's time goes by the number of calls.
+        across, odos_mm = self._meet(np.concatenate([np.array(bounds).T, weeds[:2], dry[:2]], axis=1))
+        first_weed, first_dry = len(bounds), len(bounds) + weeds.shape[1]
+        bounds_mm = odos_mm[:first_weed].tolist()
+        self.spans = list(map(Span, bounds_mm[::2], bounds_mm[1::2], patches))
+        weed_starts, weed_ends = self._weeds(weeds, across[first_weed:first_dry], odos_mm[first_weed:first_dry])
+        if len(weed_starts) == 0:
+            return []
+        return self._targets(weed_starts, weed_ends, *self._room(dry, across[first_dry:], odos_mm[first_dry:]))
+
+    def _targets(self, weed_starts: Floats, weed_ends: Floats, room_starts: Floats, room_ends: Floats) -> list[Target]:
         # Each weed stretch meets a run of consecutive rooms; list every such pair.
-        first = np.searchsorted(room_ends, weed_starts, side="right")
-        counts = np.maximum(np.searchsorted(room_starts, weed_ends) - first, 0)
-        weed = np.repeat(np.arange(len(first)), counts)
-        room = np.arange(len(weed)) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+        first = room_ends.searchsorted(weed_starts, side="right")
+        counts = np.maximum(room_starts.searchsorted(weed_ends) - first, 0)
+        weed = np.arange(len(first)).repeat(counts)
+        room = np.arange(len(weed)) + (first - (counts.cumsum() - counts)).repeat(counts)
         room_starts, room_ends = room_starts[room], room_ends[room]
         starts, ends = np.maximum(weed_starts[weed], room_starts), np.minimum(weed_ends[weed], room_ends)
         lanes = np.rint(starts / LANE_MM)
         starts, ends, room_starts, room_ends = (
-            np.array([starts, ends, room_starts, room_ends]) + (course.odo_mm - lanes * LANE_MM)
+            np.array([starts, ends, room_starts, room_ends]) + (self.course.odo_mm - lanes * LANE_MM)
         ).tolist()
         return sorted(map(Target, starts, ends, lanes.astype(int).tolist(), room_starts, room_ends))
 
@@ -94,21 +110,12 @@ class Planner:
         x_mm, odos_mm = self.course.meet(points[0], points[1], self._nozzles.behind_camera_mm)
         return (x_mm - self._nozzles.x_mm(0)) / self._nozzles.pitch_mm, odos_mm
 
-    def _spans(self) -> list[Span]:
-        patches = self._map.patches
-        ends = [patch.pose.to_map(0.0, y_mm) for patch in patches for y_mm in (patch.rear_mm, patch.front_mm)]
-        odos_mm = self._meet(np.array(ends).T)[1].tolist()
-        return list(map(Span, odos_mm[::2], odos_mm[1::2], patches))
-
-    def _weeds(self) -> tuple[Floats, Floats]:
-        nozzles, patches = self._nozzles, self._map.patches
-        weeds = np.concatenate([patch.weeds for patch in patches], axis=1)
-        across, odos_mm = self._meet(weeds)
-        lanes = np.rint(across)
-        self._met, first = [], 0
-        for patch in patches:
+    def _weeds(self, weeds: Floats, across: Floats, odos_mm: Floats) -> tuple[Floats, Floats]:
+        nozzles, lanes = self._nozzles, np.rint(across)
+        self._met, first, numbers = [], 0, lanes.astype(np.intp)
+        for patch in self._map.patches:
             last = first + patch.weeds.shape[1]
-            self._met.append((patch, lanes[first:last], odos_mm[first:last]))
+            self._met.append((patch, numbers[first:last], odos_mm[first:last]))
             first = last
         reached = np.abs(across - lanes) * nozzles.pitch_mm <= nozzles.jet_across_mm / 2 + ROUNDING_MM
         reached &= (lanes >= 0) & (lanes < nozzles.count)
@@ -116,11 +123,9 @@ class Planner:
         halves_mm = weeds[2][reached] / self.course.forward
         return union(places - halves_mm, places + halves_mm, bridge=nozzles.jet_along_mm - SEAM_MM)
 
-    def _room(self) -> tuple[Floats, Floats]:
+    def _room(self, dry: Floats, across: Floats, odos_mm: Floats) -> tuple[Floats, Floats]:
         """What is left of the lanes once the crop, its margin and all unseen ground are taken out."""
         nozzles, course = self._nozzles, self.course
-        dry = np.concatenate([patch.dry for patch in self._map.patches], axis=1)
-        across, odos_mm = self._meet(dry)
         ahead_mm = odos_mm - course.odo_mm
         # Half the margin is there for placement. Doubt beyond that widens it, the more the further it is carried.
         doubt_mm = np.maximum(2 * course.error * np.abs(ahead_mm) - self._margin_mm / 2, 0)
@@ -128,17 +133,16 @@ class Planner:
         touch_mm = dry[2] + nozzles.jet_across_mm / 2
         reach = (touch_mm + margins_mm - ROUNDING_MM) / nozzles.pitch_mm
         lanes = np.ceil(across - reach) + np.arange(int(2 * reach.max(initial=0)) + 1)[:, None]
-        near = (lanes <= across + reach) & (lanes >= 0) & (lanes < nozzles.count)
+        near = ((lanes <= across + reach) & (lanes >= 0) & (lanes < nozzles.count)).ravel().nonzero()[0]
         gaps_mm = np.maximum(np.abs(lanes - across) * nozzles.pitch_mm - touch_mm, 0)
-        halves_mm = ((dry[3] + np.sqrt(np.maximum(margins_mm**2 - gaps_mm**2, 0))) / course.forward)[near]
-        places = (lanes * LANE_MM + ahead_mm)[near]
+        halves_mm = (dry[3] + np.sqrt(np.maximum(margins_mm**2 - gaps_mm**2, 0))).take(near) / course.forward
+        places = (lanes * LANE_MM + ahead_mm).take(near)
 
         fit = np.array([(span.start_mm, span.end_mm) for span in self.spans if span.patch.unfit is None])
         fit = fit.reshape(-1, 2) - course.odo_mm
         seen_starts, seen_ends = union(fit[:, 0], fit[:, 1], bridge=SEAM_MM)
-        origins = np.arange(nozzles.count)[:, None] * LANE_MM
-        unseen_starts = origins + np.append(-LANE_MM / 2, seen_ends)
-        unseen_ends = origins + np.append(seen_starts, LANE_MM / 2)
+        unseen_starts = self._origins + np.array([-LANE_MM / 2, *seen_ends.tolist()])
+        unseen_ends = self._origins + np.array([*seen_starts.tolist(), LANE_MM / 2])
         starts, ends = union(
             np.concatenate([places - halves_mm, unseen_starts.ravel()]),
             np.concatenate([places + halves_mm, unseen_ends.ravel()]),

@@ -21,6 +21,7 @@ class Wetted(NamedTuple):
 class SteadyPass:
     def __init__(self, settings: Settings, speed_m_s: float) -> None:
         self._nozzles = settings.nozzles
+        self._lanes_mm = [self._nozzles.x_mm(nozzle) for nozzle in range(self._nozzles.count)]
         self._speed_m_s = speed_m_s
         self._shots = ShotQueue(settings)
 
@@ -29,8 +30,8 @@ class SteadyPass:
         self._shots.add(sighting, Course(odo_mm, Pose(0.0, odo_mm)))
         aims = list(self._shots.take(math.inf, self._speed_m_s))
         self._shots.close_up_to(self._shots.planner.spans[-1].end_mm)
-        nozzles, behind_mm = self._nozzles, self._nozzles.behind_camera_mm
+        width_mm, behind_mm = self._nozzles.jet_across_mm, self._nozzles.behind_camera_mm
         return [
-            Wetted(nozzles.x_mm(aim.nozzle), nozzles.jet_across_mm, aim.start_mm - behind_mm, aim.end_mm - behind_mm)
-            for aim in aims
+            Wetted(self._lanes_mm[nozzle], width_mm, start_mm - behind_mm, end_mm - behind_mm)
+            for nozzle, start_mm, end_mm in aims
         ]
