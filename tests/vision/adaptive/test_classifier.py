@@ -83,6 +83,16 @@ def test_seedlings_are_not_outweighed_by_large_weeds_in_the_row_nor_sprayed_unde
     assert drive.shares([*crop, hidden]).max() == 0
 
 
+def test_a_late_seedling_on_the_line_is_spared_though_it_looks_like_the_weeds():
+    field = Field(6)
+    field.sow(but=(5100, 5500))
+    field.scatter(every_mm=700)
+    late, stray = (field.plant(THISTLE, x_mm, y_mm, 10) for x_mm, y_mm in ((5, 5100), (70, 5500)))
+    drive = Drive(field)
+    assert drive.shares([late]) == 0
+    assert drive.shares([stray]) > 0.9
+
+
 @pytest.mark.parametrize("radius_mm", [14, 55, 170, 230])
 def test_a_weed_free_crop_of_any_size_stays_dry(radius_mm):
     field = Field(5)
@@ -99,6 +109,16 @@ def test_leaves_that_reach_in_from_a_row_outside_the_view_are_crop():
     cells = Drive(field).cells
     assert (cells[:, :4] == Cell.CROP).any()
     assert not (cells == Cell.WEED).any()
+
+
+def test_a_weed_midway_between_two_rows_is_not_placed_on_either():
+    field = Field(2, width_mm=740)
+    field.sow()
+    weed = field.plant(THISTLE, 250, 1300, 50)
+    drive = Drive(field)
+    assert drive.shares([weed]) > 0.9
+    (plant,) = (plant for plant in drive.verdicts[2].plants if plant.verdict is Cell.WEED)
+    assert abs(plant.evidence["off_row_mm"]) == pytest.approx(250, abs=30)
 
 
 def test_weeds_that_look_just_like_the_crop_are_hit_by_position_alone():

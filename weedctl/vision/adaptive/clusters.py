@@ -60,11 +60,11 @@ def _pool(
 ) -> NDArray[np.float32]:
     count = len(looks)
     out = np.empty((7, count), np.float32)
-    chance, square_mm2 = np.empty(count, np.float32), np.empty(count, np.float32)
+    chance, width_mm2 = np.empty(count, np.float32), np.empty(count, np.float32)
     blob_mm2, blob_gap_mm = np.zeros(count), np.full(count, np.inf)
     for i in range(count):
         chance[i] = 1 / (1 + math.exp(-SHARPNESS * looks[i]))
-        square_mm2[i] = off_row_mm[i] ** 2 + parts.moments_mm2[i, 0]
+        width_mm2[i] = parts.moments_mm2[i, 0]
         blob = parts.blob[i]
         blob_mm2[blob] += parts.area_mm2[i]
         blob_gap_mm[blob] = min(blob_gap_mm[blob], abs(off_row_mm[i]) - 2 * math.sqrt(parts.moments_mm2[i, 0]))
@@ -77,15 +77,16 @@ def _pool(
             last += 1
         crowd = area = odds = centre = square = np.float32(0)
         for j in range(np.uint64(first), np.uint64(last)):
-            dx, dy = np.float32(0.5) * (parts.x_mm[j] - parts.x_mm[i]), parts.y_mm[j] - parts.y_mm[i]
-            near = max(one - (dx * dx + dy * dy) * per_mm2, np.float32(0))
+            dx, dy = parts.x_mm[j] - parts.x_mm[i], parts.y_mm[j] - parts.y_mm[i]
+            near = max(one - (np.float32(0.25) * dx * dx + dy * dy) * per_mm2, np.float32(0))
             weight = near * near * parts.area_mm2[j] * np.float32(parts.blob[j] == parts.blob[i])
             crowd += weight
             alike = one / (one + np.float32(UNLIKE) * (chance[j] - chance[i]) * (chance[j] - chance[i]))
             weight *= (alike * alike) * (alike * alike)
             area, odds = area + weight, odds + weight * looks[j]
-            centre, square = centre + weight * off_row_mm[j], square + weight * square_mm2[j]
-        out[0, i], out[1, i], out[2, i] = odds / area, area, centre / area
+            centre, square = centre + weight * dx, square + weight * (dx * dx + width_mm2[j])
+        # Offsets from the row cannot be averaged: midway between two rows they change sign.
+        out[0, i], out[1, i], out[2, i] = odds / area, area, off_row_mm[i] + centre / area
         out[3, i], out[4, i] = math.sqrt(abs(square / area - (centre / area) ** 2)), crowd
         out[5, i], out[6, i] = blob_mm2[parts.blob[i]], blob_gap_mm[parts.blob[i]]
     return out

@@ -22,7 +22,9 @@ GAP_MM = 10.0  # each of these between them costs one
 HOPS, HOP_COST = 2, 0.3
 LEAST_PARENT_MM2 = 340.0  # a smaller cluster vouches less for its neighbours
 # Stalks, seed leaves and leaf tips look unlike the rest of the crop, so a small scrap beside it is given to it.
-SCRAP_MM2, BY_SCRAP, MOST_FOR_SCRAP = 700.0, 2.8, 4.0
+SCRAP_MM2, BY_SCRAP, MOST_FOR_SCRAP = 700.0, 2.8, 3.5
+# A seed that came up late gives a small plant on the line that looks unlike its elders.
+LATE_MM2, LATE_MM, LATE_ODDS = 1000.0, 35.0, 5.0
 OVERREACH_MM = 14.0  # each of these beyond the crop's reach costs one
 SMALL_REACH_MM = 100.0  # gaps, scraps and overreach grow in step with a crop that reaches further than this
 STRIP_CELLS = 16  # the local reach is read over three strips of the view,
@@ -93,6 +95,8 @@ def _locate(
         here_mm = max(setting.reach_mm, LOCAL_SHARE * reach_mm[parts.top_row[i] // STRIP_CELLS + 1])
         scale = max(here_mm / SMALL_REACH_MM, 1)
         scrap = min(max(BY_SCRAP * math.log(SCRAP_MM2 * scale**2 / clusters.area_mm2[i]), 0), MOST_FOR_SCRAP)
-        odds[i] = max(rooted[i], attached[i] + scrap)
+        small, central = 1 - clusters.blob_mm2[i] / LATE_MM2, 1 - (clusters.off_row_mm[i] / LATE_MM) ** 2
+        late = LATE_ODDS * max(small, 0) * max(central, 0)
+        odds[i] = max(rooted[i] + late, attached[i] + scrap)
         odds[i] -= max(abs(off_row_mm[i]) - here_mm, 0) / (OVERREACH_MM * scale)
     return out

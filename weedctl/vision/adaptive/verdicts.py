@@ -12,7 +12,7 @@ from weedctl.vision.kernel import kernel
 
 WEED_ODDS: dict[Sensitivity, float] = {"careful": 3.0, "normal": 1.3, "eager": 0.0}
 """A part is sprayed when its log odds of being weed pass this."""
-LEAST_WEED_MM2 = 80.0
+LEAST_WEED_MM2 = 50.0
 LARGE_WEED_MM2 = 2500.0
 LINE_MM = 20.0
 HIDES = 3.5  # a weed this many times the square of the crop's reach can hide a crop plant
@@ -67,14 +67,14 @@ def _decide(
         else:
             verdicts[i] = _SOIL if clusters.blob_mm2[i] < speck_mm2 else _CROP if odds[i] > 0 else _DOUBT
     # A large weed can be hit further off, so it is spared where it may hide crop: on the line, if the crop is small
-    # enough to hide whole, and where it meets a crop plant.
+    # enough to hide whole, and where it meets what may be crop.
     for i in range(count):
         if verdicts[i] == _WEED and abs(off_row_mm[i]) < LINE_MM and clusters.area_mm2[i] > HIDES * reach_mm**2:
             verdicts[i] = _DOUBT
     for pair in range(len(parts.pairs)):
         for side in range(2):
             i, j = parts.pairs[pair, side], parts.pairs[pair, 1 - side]
-            if verdicts[i] == _WEED and verdicts[j] == _CROP and clusters.area_mm2[i] > LARGE_WEED_MM2:
+            if verdicts[i] == _WEED and odds[j] >= -weed_odds and clusters.area_mm2[i] > LARGE_WEED_MM2:
                 verdicts[i] = _DOUBT
     return verdicts
 
