@@ -65,3 +65,23 @@ def test_the_bar_is_placed_from_the_antenna():
 def test_a_configured_boundary_keeps_all_dry_until_it_is_known():
     rig = Settings(position=Position(boundary="field.geojson"))
     assert drive(Bench(Ground().put(Cell.WEED, 0, 6000, 500, 12_000), rig), 4000).states == []
+
+
+@pytest.mark.parametrize(("speed_m_s", "fix_every_s", "has_course"), [(2, 1, True), (0.25, 0.2, True), (1, 1, False)])
+def test_after_a_lifted_turn_the_old_heading_sprays_nothing_outside(speed_m_s, fix_every_s, has_course):
+    """It is lowered facing back, with the antenna inside the field and the bar 2.5 m outside."""
+    bench = drive(fenced((box(-50, -50, 50, 2),)), 3000).drive(0.5, 2, 0)
+    turned_mm = bench.ys_mm[-1]
+
+    def drive_back(seconds, speed_m_s):
+        place = degrees(0.7, 1.7 - (bench.drive(seconds, speed_m_s).ys_mm[-1] - turned_mm) / 1000)
+        bench.send(events.Fix, *place, HEADING_DEG + 180 if has_course else None)
+
+    bench.send(events.Lift, True)
+    drive_back(0.5, 0)
+    bench.send(events.Lift, False)
+    while bench.ys_mm[-1] < turned_mm + 4000:
+        drive_back(fix_every_s, speed_m_s)
+        assert not bench.controller.status().alarm
+    after_turn_mm = [start_mm + RIG.nozzles.behind_camera_mm - turned_mm for _, start_mm, _, _ in bench.wetted()]
+    assert 2550 < min(start_mm for start_mm in after_turn_mm if start_mm > 0) < 3200

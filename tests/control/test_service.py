@@ -61,3 +61,18 @@ def test_no_routine_starts_on_the_move():
     bench.send(events.StartService, "prime", 1, 5)
     assert bench.drive(1, 1).states == []
     assert bench.of(ServiceRun)[0].ending == "the rig is moving"
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "share", "ending"),
+    [(False, False, 0, "no spray pressure"), (True, False, 0.5, "no spray pressure"), (False, True, 0.5, "done")],
+)
+def test_only_what_was_under_pressure_is_recorded_as_let_out(first, then, share, ending):
+    bench = Bench(Ground()).drive(0.2, 0)
+    bench.send(events.StartService, "prime", 1, 2)
+    rise_s = bench.settings.valves.pressure_rise_ms / 1000
+    for bench.pressure_ok, seconds in ((first, rise_s), *[(first, 0.5)] * 2, *[(then, 0.5)] * 3):
+        bench.drive(seconds, 0).send(events.ServiceAlive)
+    (run,) = bench.of(ServiceRun)
+    assert open_s(bench) == pytest.approx(2)
+    assert (run.volume_ul, run.ending) == (pytest.approx(share * 2 * 1100, abs=70), ending)

@@ -148,6 +148,10 @@ class Controller:
         )
 
     @property
+    def armed_or_serving(self) -> bool:
+        return self._safety.disarmed is None or self._service.running
+
+    @property
     def _hold(self) -> Reason | None:
         return Reason.SERVICE if self._service.running else self._safety.hold
 
@@ -194,6 +198,9 @@ class Controller:
         self._frames.forget()
         self._tracker.restart()
         self._triggers.restart()
+        self._locator.restart()
+        if self._fence:
+            self._fence.forget_bar()
 
     def _obey_safety(self, host_ns: int, commands: list[ControllerCommand]) -> None:
         safety = self._safety

@@ -40,6 +40,10 @@ class Fence:
         self._near, self._level = np.flatnonzero(within.all(axis=0)), np.flatnonzero(within[1])
         self._far_inside = len(self._near) == 0 and self._inside(*self._bar_m)
 
+    def forget_bar(self) -> None:
+        """Nothing is allowed until the next `move`."""
+        self._bar = None
+
     def allows(self, x_mm: float, start_mm: float, end_mm: float) -> bool:
         """Whether a stretch at `x_mm` across the rig, between two odometer readings, is well inside."""
         if self._bar is None:

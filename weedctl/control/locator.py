@@ -26,8 +26,13 @@ class Locator:
     def has_fix(self, host_ns: int) -> bool:
         return host_ns - self._fix_ns < FIX_LIFE_NS
 
+    def restart(self) -> None:
+        """The rig may have turned round, and the old heading would put the bar on the wrong side of the antenna."""
+        self._baseline = self._heading_deg = None
+
     def add(self, fix: Fix) -> BarPosition | None:
         """None until the rig has moved enough for its heading to be known."""
+        self._fix_ns = fix.host_ns
         motion = self._odometer.motion(fix.host_ns)
         odo_mm = self._odometer.odo_at(fix.host_ns - self._latency_ns)
         odo_mm = motion.odo_mm if odo_mm is None else odo_mm
@@ -41,6 +46,5 @@ class Locator:
             self._heading_deg, self._baseline = math.degrees(math.atan2(-east_m, -north_m)) % 360, (odo_mm, fix)
         if self._heading_deg is None:
             return None
-        self._fix_ns = fix.host_ns
         longitude_deg, latitude_deg = plane.to_degrees(*east_north_m(self._right_m, self._ahead_m, self._heading_deg))
         return BarPosition(odo_mm, longitude_deg, latitude_deg, self._heading_deg)

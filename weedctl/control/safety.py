@@ -26,7 +26,7 @@ class Safety:
         self._may_arm = vision.method not in REFERENCE_METHODS or vision.accept_crop_damage
         self._pressure_rise_ns = settings.valves.pressure_rise_ms * 1e6
         self._pressure_due_ns: float | None = None  # None while the master is shut
-        self._pressure_ok = False
+        self.pressure_ok = False
         self._button_was_up = False  # so that a button stuck down at start arms nothing
         self.disarmed: Reason | None = Reason.RESTARTED if self._may_arm else Reason.UNSAFE_METHOD
         self.conditions = {Reason.NO_BOARD, Reason.STANDING}
@@ -57,7 +57,7 @@ class Safety:
         """The switch may sit behind the master valve, so it is given time to close after that opens."""
         if not ok and self._pressure_due_ns is not None and host_ns > self._pressure_due_ns:
             self.disarm(Reason.NO_PRESSURE)
-        self._pressure_ok = ok
+        self.pressure_ok = ok
 
     def master_moved(self, host_ns: int, is_open: bool) -> None:
         self._pressure_due_ns = host_ns + self._pressure_rise_ns if is_open else None
@@ -72,4 +72,4 @@ class Safety:
             return self.disarmed
         if self.conditions:
             return next(condition for condition in HOLDS if condition in self.conditions)
-        return None if self._pressure_ok else Reason.PRESSURISING
+        return None if self.pressure_ok else Reason.PRESSURISING

@@ -1,5 +1,7 @@
 """Nozzle service routines: the only way to open a valve at rest."""
 
+from collections import deque
+
 from weedctl import events
 from weedctl.config.settings import Settings
 from weedctl.control.odometer import Motion
@@ -13,6 +15,7 @@ LONGEST_S = 60
 ALIVE_NS = 1_000_000_000  # whoever asked must keep saying that they are still there
 TEST_ON_NS, TEST_TURN_NS = 300_000_000, 500_000_000
 MARK_EVERY_MM, MARK_FLOW_MS, MOST_MARKS = 200, 10, 75
+STOPPED_NS = 300_000_000  # edges that are merely late also read as standing, for a tick or two
 MOVED_OFF_MARKS = 3  # a rig may lurch before it gets going
 
 
@@ -26,7 +29,8 @@ class Routine:
         self._start_ns = self._queued_ns = on_grid(request.host_ns + valves.pressure_rise_ms * 1e6 + self._lookahead_ns)
         length_ns = len(self._nozzles) * TEST_TURN_NS if request.routine == "test" else request.seconds * 1e9
         self._end_ns = self._start_ns + on_grid(min(length_ns if length_ns > 0 else 0, LONGEST_S * 1e9))
-        self._states: list[ValveState] = []
+        self._states: list[ValveState] = []  # those under pressure: the others let nothing out
+        self._recent: deque[ValveState] = deque(maxlen=8)
         self._mark_ns = on_grid((max(MARK_FLOW_MS, valves.shortest_pulse_ms) + valves.open_delay_ms) * 1e6)
         self._next_mark_mm: float | None = None
         self._marked_ns = 0
@@ -34,14 +38,15 @@ class Routine:
         self.rolls = request.routine == "marks"
         if self.rolls:
             del self._nozzles[1:]
-        self.alive_ns = request.host_ns
+        self.alive_ns = self.moved_ns = request.host_ns
 
     def ending(self, host_ns: int) -> str | None:
-        if host_ns >= self._end_ns or (self.marks == MOST_MARKS and host_ns >= self._marked_ns):
+        stopped = self.marks >= MOVED_OFF_MARKS and host_ns - self.moved_ns > STOPPED_NS
+        if host_ns >= self._end_ns or stopped or (self.marks == MOST_MARKS and host_ns >= self._marked_ns):
             return "done"
         return "connection lost" if host_ns - self.alive_ns > ALIVE_NS else None
 
-    def states(self, motion: Motion) -> list[ValveState]:
+    def states(self, motion: Motion, pressure_ok: bool) -> list[ValveState]:
         start_ns = max(self._queued_ns, on_grid(motion.host_ns + SEND_NS))
         end_ns = min(on_grid(motion.host_ns + self._lookahead_ns), self._end_ns)
         self._queued_ns = max(self._queued_ns, end_ns)
@@ -54,8 +59,10 @@ class Routine:
             end_ns = min(end_ns, self._mark_end_ns(motion.odo_mm, start_ns))
         if start_ns >= end_ns or not nozzles:
             return []
-        self._states.append(ValveState(start_ns, end_ns, nozzles))
-        return self._states[-1:]
+        self._recent.append(state := ValveState(start_ns, end_ns, nozzles))
+        if pressure_ok:
+            self._states.append(state)
+        return [state]
 
     def _mark_end_ns(self, odo_mm: float, start_ns: int) -> int:
         """Marks are not aimed: `calibrate nozzles` works out from their times where each should have landed."""
@@ -67,7 +74,7 @@ class Routine:
         return self._marked_ns
 
     def open_nozzles(self, host_ns: int) -> int:
-        return next((state.nozzles for state in self._states[-8:] if state.start_ns <= host_ns < state.end_ns), 0)
+        return next((state.nozzles for state in self._recent if state.start_ns <= host_ns < state.end_ns), 0)
 
     def record(self, host_ns: int, ending: str) -> ServiceRun:
         open_ms = sum(
@@ -90,7 +97,7 @@ class Service:
         return self._routine is not None
 
     def states(self, motion: Motion) -> list[ValveState]:
-        return self._routine.states(motion) if self._routine else []
+        return self._routine.states(motion, self._safety.pressure_ok) if self._routine else []
 
     def open_nozzles(self, host_ns: int) -> int:
         return self._routine.open_nozzles(host_ns) if self._routine else 0
@@ -107,7 +114,11 @@ class Service:
             return []
         if isinstance(event, events.ServiceAlive):
             routine.alive_ns = event.host_ns
+        if Reason.STANDING not in self._safety.conditions:
+            routine.moved_ns = event.host_ns
         ending = self._hindrance() or routine.ending(event.host_ns)
+        if ending == "done" and not self._safety.pressure_ok:  # only now, since priming may start with empty lines
+            ending = "no spray pressure"
         if isinstance(event, events.Disarm | events.Arm) or (isinstance(event, events.ArmButton) and event.pressed):
             self._safety.disarm(Reason.DISARMED)  # arming stops a routine and does no more
             ending = "stopped by the operator"
@@ -122,7 +133,6 @@ class Service:
         if Reason.NO_BOARD in conditions:
             return "the valve board does not answer"
         if self._routine and self._routine.rolls:
-            if conditions & {Reason.REVERSING, Reason.LIFTED, Reason.NO_ENCODER}:
-                return "the rig is not rolling forward"
-            return "done" if Reason.STANDING in conditions and self._routine.marks >= MOVED_OFF_MARKS else None
+            off_course = conditions & {Reason.REVERSING, Reason.LIFTED, Reason.NO_ENCODER}
+            return "the rig is not rolling forward" if off_course else None
         return None if Reason.STANDING in conditions else "the rig is moving"
