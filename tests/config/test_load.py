@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 
@@ -88,3 +89,11 @@ def test_each_suggested_mend_works(fault):
     assert mends
     for key, value in mends:
         load_settings(None, [*fault.split(), f"{key}={value}"])
+
+
+def test_a_relative_path_starts_at_its_file_and_in_an_override_at_the_working_folder(load, tmp_path):
+    text = "version: 1\nposition: {boundary: north.geojson}\nspecies: {model: ~/beet.npz}"
+    settings = load(text, "cameras.producer=maker.cti")
+    assert settings.position.boundary == tmp_path / "north.geojson"
+    assert settings.species.model == Path.home() / "beet.npz"
+    assert settings.cameras.producer == Path("maker.cti")

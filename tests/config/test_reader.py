@@ -62,7 +62,7 @@ def from_override(override):
         ("centre_px", "[0, 5]", (0, 5)),
         ("stops", "[1, 2, 3]", (1, 2, 3)),
         ("folder", "null", None),
-        ("folder", "010", Path("010")),
+        ("folder", "/010", Path("/010")),
     ],
 )
 def test_a_value_is_read_as_its_settings_type(read, key, written, value):

@@ -11,6 +11,7 @@ from hil.scenarios import SCENARIOS, cruise
 from hil.world import drawn_world
 from tests.programs import need
 from weedctl.config.load import load_settings
+from weedctl.events import Arm
 
 SMALL_CAMERAS = [
     *("crop_camera.along_px=696", "crop_camera.across_px=520", "crop_camera.focal_length_px=696"),
@@ -42,6 +43,22 @@ def meanwhile(stand, function, *arguments):
     threading.Thread(target=call, daemon=True).start()
     stand.run_until(future.done)
     return future.result()
+
+
+def arm_until(stand, is_done=lambda: True):
+    """A stall can make a request too old to obey, or pass for lost pressure, so it is armed as often as it takes."""
+
+    asked_ns = 0
+
+    def step():
+        nonlocal asked_ns
+        is_armed = stand.computer.status and stand.computer.status.armed
+        if not is_armed and stand.rig_ns > asked_ns + 1e9:
+            asked_ns = stand.rig_ns
+            stand.computer.ask(Arm(0))
+        return is_armed and is_done()
+
+    stand.run_until(step, 120)
 
 
 def problems(stand):

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from hil.realtime.computer import PROGRAM
 from hil.realtime.cost import family
 from hil.scenarios import cruise
-from tests.daemon.stands import is_alive, new_stand, pids
+from tests.daemon.stands import arm_until, is_alive, new_stand, pids
 from weedctl import events
 from weedctl.cli.main import main
 
@@ -28,7 +28,13 @@ def folder():
 def no_devices(folder, *more):
     """Every device is looked for in an empty folder."""
     given = [f"daemon.socket={folder}/control", f"daemon.state_folder={folder}/state", f"board.port={folder}/board"]
-    given += ["gpio.driver=hil", f"gpio.chip={folder}/gpio", f"cameras.producer={folder}/maker.cti", "cab.port=0", *more]
+    given += [
+        "gpio.driver=hil",
+        f"gpio.chip={folder}/gpio",
+        f"cameras.producer={folder}/maker.cti",
+        "cab.port=0",
+        *more,
+    ]
     return [word for setting in given for word in ("--set", setting)]
 
 
@@ -36,7 +42,7 @@ def test_with_no_devices_it_gets_ready_names_them_feeds_the_watchdog_and_takes_i
     options = no_devices(folder, "vision.method=bayes")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(folder / "notify"))
-        systemd.settimeout(60)
+        systemd.settimeout(250)  # the first start compiles the kernels
         daemon = subprocess.Popen([*PROGRAM, "run", *options], env=os.environ | {"NOTIFY_SOCKET": f"{folder}/notify"})
         try:
             while systemd.recv(4096) != b"READY=1":
@@ -44,6 +50,8 @@ def test_with_no_devices_it_gets_ready_names_them_feeds_the_watchdog_and_takes_i
             while b"row camera needs" not in (news := systemd.recv(4096)) or b"crop camera needs" not in news:
                 pass
             assert news.startswith(b"WATCHDOG=1\n")
+            while not all(f"{folder}/{device}".encode() in news for device in ("board", "gpio")):
+                news = systemd.recv(4096)
             status = CliRunner().invoke(main, ["status", *options]).stdout
             assert all(f"{folder}/{device}" in status for device in ("board", "gpio", "maker.cti"))
             assert "Picture processing" not in status
@@ -81,18 +89,21 @@ def test_a_config_that_waiting_would_not_mend_is_bad_input(folder, setting, word
     assert (folder / "notes.txt").read_text() == "mine"
 
 
-def test_it_sprays_and_sigterm_shuts_the_valves_and_leaves_nothing_behind():
-    with new_stand(cruise, length_m=100) as stand:
+def test_it_sprays_on_after_a_freeze_and_sigterm_shuts_the_valves_and_leaves_nothing_behind():
+    with new_stand(cruise, length_m=500) as stand:
         stand.start()
         stand.run_until(lambda: stand.is_ready)
-        stand.computer.ask(events.Arm(0))
-        stand.run_until(lambda: stand.rig.board.nozzles and stand.rig.board.master)
+        arm_until(stand, lambda: stand.rig.board.nozzles and stand.rig.board.master)
+        stand.computer.freeze(True)
+        stand.run_until(lambda: not stand.rig.board.nozzles and not stand.rig.board.master)
+        stand.computer.freeze(False)
+        arm_until(stand, lambda: stand.rig.board.nozzles and stand.rig.board.master)
         told, family, daemon = [], pids(stand), stand.computer.process
         stand.observers.append(lambda entry: told.append(entry.message))
         daemon.send_signal(signal.SIGTERM)
         stand.run_until(lambda: daemon.poll() is not None and not stand.computer.status)
         assert daemon.returncode == 0
-        assert (stand.rig.board.nozzles, stand.rig.board.master) == (0, False)
+        stand.run_until(lambda: not stand.rig.board.nozzles and not stand.rig.board.master)
         assert any(isinstance(message, events.Disarm) for message in told)
         assert not any(map(is_alive, family.values()))
         assert not stand.settings.daemon.socket.exists()

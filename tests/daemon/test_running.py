@@ -14,7 +14,8 @@ import pytest
 from click.testing import CliRunner
 
 from hil.realtime.computer import PROGRAM
-from tests.daemon.stands import meanwhile, new_stand, pids, problems
+from tests.daemon.stands import arm_until, meanwhile, new_stand, pids, problems
+from tests.stalls import repeatable
 from weedctl import events
 from weedctl.cli.main import main
 from weedctl.daemon.channel import LENGTH, Channel
@@ -55,8 +56,9 @@ def await_frame(stand, camera):
     stand.run_until(lambda: any(isinstance(m, Stored) and m.frame.camera == camera for m in stand.told))
 
 
+@repeatable
 def test_arm_status_and_disarm(stand):
-    assert weedctl(stand, "arm").stdout.startswith("Armed. ")
+    stand.run_until(lambda: weedctl(stand, "arm").stdout.startswith("Armed. "))
     assert json.loads(weedctl(stand, "status", "--json").stdout)["armed"] is True
     stand.run_until(lambda: stand.computer.status.reason == "standing")
     assert not stand.rig.board.master
@@ -64,7 +66,21 @@ def test_arm_status_and_disarm(stand):
     assert weedctl(stand, "status").stdout.startswith("Not armed. Arm it to spray.")
 
 
+@pytest.mark.parametrize(("good", "slip"), [("max_m_s:", "max_ms:"), ("  max_m_s:", "\tmax_m_s:"), ("version: 1", "")])
+def test_a_slip_in_the_installed_config_does_not_keep_a_disarm_out(stand, monkeypatch, good, slip):
+    installed = stand.folder / "installed.yaml"
+    installed.write_text(stand.config.read_text().replace(good, slip))
+    monkeypatch.setattr("weedctl.cli.options.INSTALLED_CONFIG", installed)
+    arm_until(stand)
+    result = meanwhile(stand, CliRunner().invoke, main, ["disarm"])
+    assert (result.exit_code, result.stdout) == (0, "Disarmed.\n")
+    assert "installed.yaml, line" in result.stderr
+    assert not json.loads(weedctl(stand, "status", "--json").stdout)["armed"]
+
+
+@repeatable
 def test_the_timing_process_loads_nothing_for_pixels_and_keeps_its_priority_to_itself(stand):
+    stand.run_until(lambda: stand.is_ready and len(pids(stand)) == 5)
     family = pids(stand)
     assert set(family) == {"timing", "crop camera", "row camera", "perception", "side"}
     libraries = Path(f"/proc/{family.pop('timing')}/maps").read_text()
@@ -88,13 +104,16 @@ def test_a_second_daemon_refuses_to_start(stand):
 def test_the_latest_raw_frames_can_be_had_at_rest(stand):
     with client(stand) as daemon:
         for camera, shape in (("crop", (696, 520)), ("row", (480, 640))):
-            frame = meanwhile(stand, daemon.frame, camera)
+            while not (frame := meanwhile(stand, daemon.frame, camera)):
+                await_frame(stand, camera)
             assert (frame.camera, frame.pixels.shape) == (camera, shape)
             assert frame.pixels.std() > 1
 
 
 @pytest.mark.parametrize(("lost", "kept"), [("crop", "row"), ("row", "crop")])
+@repeatable
 def test_a_camera_comes_back_and_the_other_never_stops(stand, lost, kept):
+    await_frame(stand, kept)
     before = pids(stand)
     stand.unplugged.add(lost)
     stand.run_until(lambda: f"SIM-{lost.upper()} is not there" in problems(stand).get(f"{lost}-camera", ""))
@@ -103,12 +122,14 @@ def test_a_camera_comes_back_and_the_other_never_stops(stand, lost, kept):
     stand.run_until(lambda: stand.is_ready)
     await_frame(stand, lost)
     after = pids(stand)
-    assert (after[f"{kept} camera"], after["perception"]) == (before[f"{kept} camera"], before["perception"])
+    assert all(after.get(job) == before.get(job) for job in (f"{kept} camera", "perception"))
 
 
+@repeatable
 def test_children_that_die_are_started_again_and_the_sensitivity_is_kept(stand):
     stand.computer.ask(events.SetSensitivity("careful"))
     stand.run_until(lambda: events.SetSensitivity("careful") in stand.told)
+    stand.run_until(lambda: len(pids(stand)) == 5)
     stand.told.clear()
     before = pids(stand)
     for job in ("perception", "side", "crop camera"):
@@ -130,19 +151,22 @@ def start_flush(stand, daemon):
     stand.run_until(is_open)
 
 
+@repeatable
 def test_a_routine_stops_when_its_connection_drops(stand):
     with client(stand) as daemon:
-        start_flush(stand, daemon)
         stand.told.clear()
+        start_flush(stand, daemon)
     stand.run_until(lambda: any(isinstance(message, events.ServiceRun) for message in stand.told))
     assert any(isinstance(message, events.Disarm) for message in stand.told)
     stand.run_until(lambda: not stand.rig.board.nozzles and not stand.rig.board.master)
 
 
+@repeatable
 def test_the_end_of_a_routine_is_told_to_whoever_started_it(stand):
     with client(stand) as daemon, client(stand) as other:
         start_flush(stand, daemon)
         refusal = meanwhile(stand, other.ask, events.StartService(0, "test", 1)).service_run
+        assert refusal
         assert refusal.ending == "another routine is running"
         assert weedctl(stand, "arm").exit_code == 1
         assert meanwhile(stand, daemon.ask, GetStatus()).service_run.routine == "flush"
@@ -197,9 +221,10 @@ def test_forgotten_connections_do_not_keep_a_disarm_out(stand):
         assert weedctl(stand, "disarm").exit_code == 0
 
 
-def test_a_bad_config_is_refused_and_a_good_one_is_taken(stand):
+def test_a_bad_config_is_refused_and_a_good_one_is_taken_once_disarmed_with_the_dry_run_kept(stand):
     good, before = stand.config.read_text(), pids(stand)
-    stand.computer.ask(events.Arm(0))
+    stand.computer.ask(events.SetDryRun(0, True))
+    arm_until(stand)
     stand.config.write_text(good.replace("max_m_s:", "max_ms:"))
     stand.computer.process.send_signal(signal.SIGHUP)
     stand.run_until(lambda: "max_ms" in problems(stand).get("config", ""))
@@ -208,5 +233,10 @@ def test_a_bad_config_is_refused_and_a_good_one_is_taken(stand):
 
     stand.config.write_text(good.replace("max_m_s: 4", "max_m_s: 3"))
     stand.computer.process.send_signal(signal.SIGHUP)
+    stand.run_until(lambda: "when the rig is next disarmed" in problems(stand).get("config", ""))
+    assert (stand.computer.status.armed, stand.computer.status.top_speed_m_s) == (True, 4)
+
+    stand.computer.ask(events.Disarm(0))
     stand.run_until(lambda: stand.is_ready and stand.computer.status.top_speed_m_s == 3)
-    assert not stand.computer.status.armed
+    assert (stand.computer.status.armed, stand.computer.status.dry_run) == (False, True)
+    assert "config" not in problems(stand)

@@ -273,3 +273,8 @@ def test_a_producer_that_we_did_not_write_gives_pictures():
 def test_a_camera_with_no_trigger_is_refused():
     with closing(Producer(VIKY)) as producer, pytest.raises(CameraError, match="cannot be triggered"):
         TriggeredCamera(producer, CameraPlan("crop", "", producer.serial_numbers()[0], SHAPE, None))
+
+
+def test_a_picture_of_another_size_is_named_and_not_passed_on(bench):
+    with pytest.raises(CameraError, match="32 x 24 pixels, though it was set to 64 x 48"):
+        bench.plug().open().snap(np.zeros((24, 32), np.uint8))

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from weedctl.cli.options import settings_options
+from weedctl.cli.options import rig_options
 
 
 @click.command("disarm")
-@settings_options
+@rig_options
 def command(config: Path | None, overrides: tuple[str, ...]) -> None:
     """Shut the valves, and keep them shut until it is armed again."""
     from weedctl.daemon.client import Client, socket_path

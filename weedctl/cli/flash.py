@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from weedctl.cli.options import settings_options
+from weedctl.cli.options import rig_options
 
 
 @click.command("flash")
-@settings_options
+@rig_options
 def command(config: Path | None, overrides: tuple[str, ...]) -> None:
     """Put the matching firmware on the valve board.
 

@@ -9,9 +9,10 @@ OFFER = "Set up a Wi-Fi hotspot for a phone? From the next boot, the rig will jo
 NEXT_STEPS = """\
 weedctl will start at the next boot. Now:
   1. Edit /etc/weedctl/rig.yaml, and run: weedctl check /etc/weedctl/rig.yaml
-  2. sudo weedctl flash --config /etc/weedctl/rig.yaml
+  2. sudo weedctl flash
   3. sudo systemctl restart weedctl
-  4. Let an operator arm it: sudo usermod -aG weedctl NAME"""
+  4. Let an operator arm it: sudo usermod -aG weedctl NAME
+  5. weedctl doctor, then the calibrations in docs/commissioning.md"""
 
 
 @click.command("install")

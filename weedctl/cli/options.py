@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from weedctl.config.installed import INSTALLED_CONFIG
 
-INSTALLED_CONFIG = Path("/etc/weedctl/rig.yaml")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def overrides_option(function: Function) -> Function:

@@ -14,7 +14,7 @@ def command(config: Path | None, overrides: tuple[str, ...]) -> None:
     """Run the sprayer. It starts disarmed.
 
     A missing device is waited for, and `weedctl status` names it. SIGTERM or Ctrl-C shuts the valves and stops.
-    SIGHUP takes a changed config, if it is good.
+    SIGHUP takes a changed config, if it is good, once the rig is disarmed.
     """
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before numpy loads: the control loop is one thread
 

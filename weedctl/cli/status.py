@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from weedctl.cli.options import settings_options
+from weedctl.cli.options import rig_options
 
 
 @click.command("status")
-@settings_options
+@rig_options
 @click.option("--json", "as_json", is_flag=True, help="Print the whole status as JSON.")
 def command(config: Path | None, overrides: tuple[str, ...], as_json: bool) -> None:
     """Say what the running daemon is doing, and why."""
@@ -24,7 +24,7 @@ def command(config: Path | None, overrides: tuple[str, ...], as_json: bool) -> N
     totals = status.totals
     click.echo(
         f"{status.message}\n"
-        f"State    {status.state}{', armed' if status.armed else ''}\n"
+        f"State    {status.state}{', armed' if status.armed else ''}{', dry run' if status.dry_run else ''}\n"
         f"Speed    {status.speed_m_s:.1f} m/s, of {status.top_speed_m_s:g} at most\n"
         f"Treated  {totals.treated_m:.0f} of {totals.distance_m:.0f} m, with {totals.litres:.2f} L\n"
         f"Shots    {totals.shots_fired} fired of {totals.shots_planned} planned, {totals.late_shots} late\n"

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from weedctl.config.installed import DEFAULT_SOCKET
 from weedctl.config.section import Section
 
 
@@ -39,7 +40,7 @@ class Cameras(Section):
 class Daemon(Section):
     """Where the daemon keeps its files."""
 
-    socket: Path = Path("/run/weedctl/control.sock")
+    socket: Path = DEFAULT_SOCKET
     """The socket for `status`, `arm` and `disarm`. Only the daemon's user and group can open it."""
     state_folder: Path = Path("/var/lib/weedctl")
     """The folder for all that it writes."""

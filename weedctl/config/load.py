@@ -1,13 +1,18 @@
 """From a config file and `--set` options to the settings of a rig that can work."""
 
+import re
 from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
 
 from weedctl.config.calibration import Calibration, lay_calibration, read_calibration
+from weedctl.config.document import MAX_BYTES
 from weedctl.config.reader import Reader
 from weedctl.config.settings import Settings
 from weedctl.config.workable import conflicts
+from weedctl.errors import InputError
+
+SOCKET_KEY = re.compile(r"""^[^#\n]*?\bsocket\s*:[ \t]*("[^"\n]*"|'[^'\n]*'|[^\s,}]*)""", re.IGNORECASE | re.MULTILINE)
 
 
 def load_settings(
@@ -32,3 +37,17 @@ def load_settings(
         changed = (key for key in conflict.keys if attrgetter(key)(settings) != attrgetter(key)(Settings()))
         raise reader.error(tuple(next(changed, conflict.keys[0]).split(".")), conflict.problem)
     return settings
+
+
+def load_socket(path: Path, overrides: Sequence[str]) -> Path | None:
+    """`daemon.socket` alone, from a file that may not even be YAML just now."""
+    reader = Reader(Settings)
+    try:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            for text in SOCKET_KEY.findall(file.read(MAX_BYTES)):
+                reader.add_override(f"daemon.socket={text}", path.absolute().parent)
+        for override in overrides:
+            reader.add_override(override)
+        return reader.result().daemon.socket
+    except (OSError, InputError):
+        return None

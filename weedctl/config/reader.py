@@ -1,5 +1,6 @@
 """Reads YAML into any `Section`. Each refusal names the file, the line, the key and the mend."""
 
+import os
 from collections.abc import Iterator
 from enum import Enum
 from inspect import isclass
@@ -36,15 +37,17 @@ class Reader(Generic[Model]):
         self._values: dict[str, Any] = dict(base or {})
         self._places: dict[Key, Place] = {}
         self._top = Place("")
+        self._folder = Path()  # where a relative path starts
 
     def add_file(self, path: Path) -> None:
         document = read_document(path)
-        self._top = Place(str(path))
+        self._top, self._folder = Place(str(path)), path.absolute().parent
         if "version" in self._model.model_fields:
             self._check_version(document)
         self._values = self._section(document, self._model, (), self._values)
 
-    def add_override(self, override: str) -> None:
+    def add_override(self, override: str, folder: Path = Path()) -> None:
+        self._folder = folder
         self._values = self._section(parse_override(override), self._model, (), self._values)
 
     def add_value(self, section: str, name: str, value: object, place: Place) -> None:
@@ -128,6 +131,8 @@ class Reader(Generic[Model]):
             raise node.place.error(key, f"needs a single value, not {_kind(node)}. Check the indentation.")
         if node.is_null:
             raise node.place.error(key, "has no value. Give it one.")
+        if kind is Path:
+            return self._folder / os.path.expanduser(node.text)
         try:
             return _scalar(node.text, kind)
         except scalars.SpellingError as error:

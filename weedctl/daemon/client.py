@@ -2,15 +2,17 @@
 
 import os
 import socket
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+from weedctl.config.installed import DEFAULT_SOCKET, INSTALLED_CONFIG
 from weedctl.daemon.channel import Channel
 from weedctl.daemon.requests import RING_ORDER, VERSION, GetFrame, GetStatus, Reply, SocketRequest
 from weedctl.daemon.ring import Ring
-from weedctl.errors import RunError
+from weedctl.errors import InputError, RunError
 from weedctl.events import Camera, Frame
 from weedctl.side import stamped
 from weedctl.status import Status
@@ -19,14 +21,19 @@ PATIENCE_S = 3.0
 
 
 def socket_path(config: Path | None, overrides: Sequence[str]) -> Path:
-    """Loading all the settings takes a third of the time of `weedctl status`, so it is only done when needed."""
-    if config is None and not overrides:
-        from weedctl.config.daemon import Daemon
+    """A daemon runs on while its file is being edited, and a slip in the file must not keep a `disarm` from it."""
+    if not overrides and (config is None or (config == INSTALLED_CONFIG and DEFAULT_SOCKET.exists())):
+        return DEFAULT_SOCKET  # loading the settings would be half the time of `weedctl status`
 
-        return Daemon().socket
-    from weedctl.config.load import load_settings
+    from weedctl.config.load import load_settings, load_socket
 
-    return load_settings(config, overrides).daemon.socket
+    try:
+        return load_settings(config, overrides).daemon.socket
+    except InputError as error:
+        if config is None or not (path := load_socket(config, overrides)) or not path.is_socket():
+            raise
+        print(f"weedctl: {error} The daemon runs on with the config that it has.", file=sys.stderr)
+        return path
 
 
 def connect(path: Path) -> tuple[socket.socket, dict[Camera, Ring]]:

@@ -109,6 +109,7 @@ class ControlSocket:
             case ServiceAlive() if connection is not self._serviceman:
                 pass
             case Reload():
+                self._obey(Disarm(connection.heard_ns))
                 signal.raise_signal(signal.SIGHUP)
             case GetStatus() | GetSettings():
                 pass

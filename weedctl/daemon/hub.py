@@ -33,7 +33,7 @@ SIDE_STOPPED = "Recording and the cab page stopped, and are being started again.
 
 
 class Hub:
-    def __init__(self, settings: Settings, listener: socket.socket) -> None:
+    def __init__(self, settings: Settings, listener: socket.socket, dry_run: bool) -> None:
         self._settings_json = settings.model_dump_json()
         self._controller = Controller(settings)
         self._board = BoardPort(settings.board.port, settings.nozzles.count)
@@ -49,12 +49,19 @@ class Hub:
         self._seen: list[events.Sighting | events.LightReading] = []
         self._batch_ns = self._show_ns = self._stirred_ns = 0
         self.problems = Problems()
+        if dry_run:
+            self._deliver(events.SetDryRun(time.monotonic_ns(), True))
         self.shown = self.status()
         """The status, as of the last tenth of a second."""
 
     @property
     def is_ready(self) -> bool:
         return self._perceiver.problem is None
+
+    @property
+    def is_idle(self) -> bool:
+        """Neither armed nor in a service routine."""
+        return not self._controller.armed_or_serving
 
     def is_resting(self, host_ns: int) -> bool:
         """The wheel has stood for a while, nobody is asking for anything, and so no valve can open."""

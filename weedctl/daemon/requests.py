@@ -30,7 +30,7 @@ class GetSettings(Message, frozen=True):
 
 
 class Reload(Message, frozen=True):
-    """As SIGHUP. If the config is good and has changed, every connection is closed as it is taken."""
+    """Disarms, then as SIGHUP. If the config is good and has changed, every connection is closed as it is taken."""
 
 
 SocketRequest = Request | GetStatus | GetFrame | GetSettings | Reload | Follow

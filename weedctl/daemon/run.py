@@ -35,11 +35,13 @@ class Daemon:
 
     def run(self) -> None:
         settings: Settings | None = self._settings
+        dry_run = False  # kept through a changed config, or the next press of Arm would spray
         with listening(self._settings.daemon.socket) as listener, closing(Systemd()) as systemd:
             while settings:
-                with closing(Hub(settings, listener)) as hub:
+                with closing(Hub(settings, listener, dry_run)) as hub:
                     _take_priority()
                     settings = self._loop(hub, settings, systemd)
+                    dry_run = hub.status().dry_run
                     systemd.tell("WATCHDOG=1" if settings else "STOPPING=1")
                 log.info("Taking the changed config." if settings else "Stopped, with the valves shut.")
             self._reload.child.end(0)
@@ -61,7 +63,7 @@ class Daemon:
             hub.tick()
             host_ns = time.monotonic_ns()
             systemd.feed(host_ns, hub.is_ready, hub.shown.message)
-            if changed := self._reload.poll(settings, host_ns):
+            if changed := self._reload.poll(settings, host_ns, hub.is_idle):
                 return changed
             hub.problems.take(Problem("config", self._reload.problem))
             self._collect(host_ns, hub.shown.state in ("spraying", "service"))

@@ -76,6 +76,9 @@ class TriggeredCamera:
         picture = self._stream.fetch()
         if picture is None:
             return None
+        if (shape := picture.pixels.shape[:2]) != self._plan.shape:
+            got, wanted = (f"{width} x {height}" for height, width in (shape, self._plan.shape))
+            raise CameraError(f"gives pictures of {got} pixels, though it was set to {wanted}")
         if picture.camera_ns is None and self._plan.trigger_input:
             raise CameraError("has no clock to tell a trigger from noise on the wire, so set its trigger to software")
         pair = self._pairing.pair(picture.frame_id, picture.camera_ns)
