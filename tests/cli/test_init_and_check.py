@@ -57,3 +57,9 @@ def test_check_loads_no_numerical_library():
     command = [sys.executable, *program, "check", preset_paths()["maize"]]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not {"numpy", "numba", "cv2"} & set(imports.split())
+
+
+def test_help_loads_neither_the_settings_nor_a_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-c", "from weedctl.cli.main import main; main()", "--help"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not {"pydantic", "numpy", "numba", "cv2"} & set(imports.split())

@@ -6,7 +6,7 @@ from typing import get_args
 import click
 
 from weedctl.cli.options import settings_options
-from weedctl.config.vision import Method
+from weedctl.config.choices import Method
 
 
 @click.command(short_help="Show what would be sprayed on a folder of photos.")

@@ -1,5 +1,7 @@
 """The `weedctl` program. Command modules import their heavy parts only when run, so that it answers quickly."""
 
+import atexit
+import gc
 import importlib
 import os
 import pkgutil
@@ -12,6 +14,7 @@ import weedctl.cli
 from weedctl.errors import InputError, RunError
 
 HELPER_MODULES = {"main", "options"}
+YOUNG_OBJECTS = 50_000
 
 
 class Commands(click.Group):
@@ -51,3 +54,6 @@ def main() -> None:
     """Spot spraying that learns crop from weed as it drives."""
     # Our matrices are small: a pool of BLAS threads only costs time to start, and cores that the rig needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage. Searching them, as they load and again at exit, takes a fifth as long.
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)

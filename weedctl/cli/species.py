@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from weedctl.cli.options import Function, settings_options
-from weedctl.config.species import FeatureSet, Kernel
+from weedctl.config.choices import FeatureSet, Kernel
 from weedctl.errors import InputError, RunError
 
 if TYPE_CHECKING:

@@ -1,12 +1,9 @@
 """Settings of the trained species model."""
 
 from pathlib import Path
-from typing import Literal
 
 from weedctl.config.section import Section
 
-FeatureSet = Literal["robust", "flbp", "flbpbcm", "k-flbpcm"]
-Kernel = Literal["rbf", "poly"]
 BACKGROUND = "background"
 """The paper's class for pictures of no plant. It is never sprayed."""
 

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from weedctl.config.choices import Method
 from weedctl.config.section import Section
 
-Method = Literal["adaptive", "bayes", "bayes-static", "species"]
 Sensitivity = Literal["careful", "normal", "eager"]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from weedctl.config.species import Kernel
+from weedctl.config.choices import Kernel
 from weedctl.species.samples import Sample
 from weedctl.species.training import deal, fit
 from weedctl.vision.species.model import Opinion, Recipe

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from weedctl.config.species import FeatureSet, Kernel
+from weedctl.config.choices import FeatureSet, Kernel
 from weedctl.errors import InputError
 from weedctl.install.files import put_file
 from weedctl.vision.species.model import FEATURE_COUNTS, Floats, Machine, Recipe, Scaling, SpeciesModel

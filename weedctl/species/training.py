@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.svm import SVC
 
-from weedctl.config.species import BACKGROUND, Kernel
+from weedctl.config.choices import Kernel
+from weedctl.config.species import BACKGROUND
 from weedctl.species.samples import Sample
 from weedctl.vision.species.model import Floats, Machine, Recipe, Scaling, SpeciesModel, chances, compare
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from weedctl.config.species import BACKGROUND, FeatureSet, Kernel
+from weedctl.config.choices import FeatureSet, Kernel
+from weedctl.config.species import BACKGROUND
 
 Floats = NDArray[np.float32]
 
