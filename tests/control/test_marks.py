@@ -63,3 +63,10 @@ def test_it_does_not_start_on_the_move():
     bench = Bench(Ground()).drive(0.5, 1)
     bench.send(events.StartService, "marks", 1, 60)
     assert roll(bench, 1, 1).states == []
+
+
+def test_late_edges_do_not_end_the_pass():
+    bench = roll(marking(), 1, 1)
+    bench.edges_held_up = True
+    bench.drive(0.08, 1).edges_held_up = False
+    assert roll(bench, 1, 1).of(ServiceRun) == []
