@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from weedctl.cli.options import settings_options
+from weedctl.errors import RunError
 
 
 @click.command("run")
@@ -23,4 +24,8 @@ def command(config: Path | None, overrides: tuple[str, ...]) -> None:
     from weedctl.daemon.run import Daemon
 
     logging.basicConfig(format="%(message)s", level=logging.INFO)
-    Daemon(config, overrides).run()
+    try:
+        Daemon(config, overrides).run()
+    except OSError as error:
+        # Exit status 2 tells systemd that the config is bad and a restart is of no use. This may pass.
+        raise RunError(str(error)) from error
