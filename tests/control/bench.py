@@ -47,7 +47,7 @@ class Bench:
         self.ground, self.settings = ground, settings or Settings()
         self.controller = Controller(self.settings)
         self.ground_per_wheel = ground_per_wheel
-        self.commands, self.states, self.pending = [], [], []
+        self.commands, self.states, self.pending, self.told = [], [], [], []
         self.times_ns, self.ys_mm = [10**9], [0.0]
         self.count, self.wheel_mm, self.last_frame = 0, 0.0, None
         self.pressure_ok, self.frame_delay_ms, self.frame_fields, self.wheel_turns = True, 47, {}, True
@@ -58,7 +58,9 @@ class Bench:
 
     def send(self, event, *fields):
         now_ns = self.times_ns[-1]
-        for command in self.controller.handle(event(now_ns, *fields)):
+        self.told.append((now_ns, event(now_ns, *fields)))
+        for command in self.controller.handle(self.told[-1][1]):
+            self.told.append((now_ns, command))
             self.commands.append(command)
             match command:
                 case events.QueueValves():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import stat
@@ -23,6 +24,7 @@ from weedctl.daemon.client import Client, connect
 from weedctl.daemon.control_socket import MOST_CONNECTIONS
 from weedctl.daemon.requests import GetStatus, Reply
 from weedctl.daemon.ring import Stored
+from weedctl.record.shelf import log_folders, records_folder
 from weedctl.side import Note, PerceptionStarted, Problem
 
 
@@ -219,6 +221,19 @@ def test_forgotten_connections_do_not_keep_a_disarm_out(stand):
         for _ in range(MOST_CONNECTIONS + 4):
             stack.enter_context(socket.socket(socket.AF_UNIX)).connect(str(stand.settings.daemon.socket))
         assert weedctl(stand, "disarm").exit_code == 0
+
+
+def test_with_its_records_moved_away_it_starts_another(stand):
+    records = records_folder(stand.settings)
+    stand.run_until(lambda: list(records.glob("*/record.mcap")))
+    for folder in log_folders(records):
+        shutil.move(folder, stand.folder)
+    stand.run_until(lambda: list(records.glob("*/record.mcap")), 40)
+    (folder,) = log_folders(records)
+    report = ["report", str(folder), "--out", str(stand.folder / "report")]
+    stand.run_until(lambda: "goes on from the log before" in meanwhile(stand, CliRunner().invoke, main, report).stderr)
+    assert "was moved or deleted" in stand.computer.log.read_text()
+    assert "Traceback" not in stand.computer.log.read_text()
 
 
 def test_a_bad_config_is_refused_and_a_good_one_is_taken_once_disarmed_with_the_dry_run_kept(stand):

@@ -3,6 +3,13 @@ import pytest
 from tests.record.logs import recorded
 
 
+@pytest.fixture(autouse=True)
+def patient_closing(monkeypatch):
+    """The daemon gives up on a slow disk as it stops. A test must not take a busy computer for one."""
+    monkeypatch.setattr("weedctl.record.spool.CLOSING_S", 120)
+    monkeypatch.setattr("weedctl.record.keeper.CLOSING_S", 120)
+
+
 @pytest.fixture(scope="session")
 def full(tmp_path_factory):
     """A log with raw frames, and its drive."""

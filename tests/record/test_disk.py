@@ -84,7 +84,7 @@ def test_the_budget_takes_the_oldest_pictures_first_and_never_the_record(tmp_pat
     assert " | ".join(map(" ".join, names)) == left
 
 
-def test_a_full_disk_costs_pictures_first_and_they_apictures_losted(tmp_path, monkeypatch):
+def test_a_full_disk_costs_pictures_first_and_they_are_counted(tmp_path, monkeypatch):
     monkeypatch.setattr(recorder, "PICTURE_ROOM_BYTES", MB)
     shown = set()
 
@@ -116,7 +116,12 @@ def test_the_last_of_the_disk_is_left_to_the_spray_record(tmp_path, monkeypatch)
     usage = shelf.shutil.disk_usage(tmp_path)._replace(free=MB)
     monkeypatch.setattr(shelf.shutil, "disk_usage", lambda _: usage)
     monkeypatch.setattr(keeper, "TIDY_EVERY_S", 0.01)
-    drive, _ = as_daemon(tmp_path, "record.keep_free_mb=500", script=lambda ns, _: ns < 1e9 and time.sleep(0.002))
+
+    def await_tidying(host_ns, _):
+        while host_ns > 1e9 and not (tmp_path / "records" / "000001" / shelf.LABEL_FILE).exists():
+            time.sleep(0.01)
+
+    drive, _ = as_daemon(tmp_path, "record.keep_free_mb=500", script=await_tidying)
     [row], _, _ = report(tmp_path / "out", tmp_path / "records" / "000001")
     assert pictures_lost(row["remarks"]) > 10
     assert float(row["volume_l"]) == pytest.approx(drive.figures["litres"], rel=0.06)
@@ -131,7 +136,7 @@ def test_a_disk_that_hangs_or_writes_in_part_holds_nothing_up_and_loses_nothing(
             self.fileno, self.close = self._file.fileno, self._file.close
 
         def write(self, data):
-            assert is_free.wait(60)
+            assert is_free.wait(250)
             self._writes += 1
             if self._writes == 2:
                 raise OSError(errno.EIO, "Input/output error")

@@ -9,7 +9,9 @@ import pytest
 from hil.faults import Fault
 from tests.programs import need
 from tests.record.logs import once, recorded, replayed, weedctl
+from weedctl.config.load import load_settings
 from weedctl.events import Disarm, NewField, SetSensitivity, Shot, Sighting
+from weedctl.record.changes import check_changes
 from weedctl.record.recorder import Recorder
 from weedctl.side import Missed
 
@@ -163,3 +165,10 @@ def test_a_recording_of_the_real_daemon_replays_exactly_across_a_restart(tmp_pat
     assert weedctl(*run).exit_code == 0
     assert weedctl("replay", tmp_path / "log", "--check").exit_code == 0
     assert replayed(tmp_path / "log")["frames_from_pixels"] > 0
+
+
+def test_a_copy_of_the_rigs_config_in_another_folder_changes_nothing(tmp_path):
+    for place in ("rig", "desk"):
+        (tmp_path / place).mkdir()
+        (tmp_path / place / "rig.yaml").write_text("version: 1\nposition: {boundary: north.geojson}")
+    assert check_changes(*(load_settings(tmp_path / place / "rig.yaml") for place in ("rig", "desk"))) is None

@@ -5,10 +5,15 @@ import pytest
 
 from hil.faults import Fault
 from hil.gnss import ORIGIN
+from tests.control.test_service import open_s, serving
 from tests.record.logs import once, recorded, report, weedctl
+from weedctl.config.load import load_settings
 from weedctl.config.record import Job
 from weedctl.events import Arm, Fix, ServiceAlive, ServiceRun, Sighting, StartService
 from weedctl.record import notes
+from weedctl.record.log_file import LogFile, create, new_header
+from weedctl.record.recorder import Recorder, Spools
+from weedctl.record.spool import Spool
 
 NOON_NS = 1_780_315_200 * 10**9  # 2026-06-01 12:00 UTC
 
@@ -35,6 +40,17 @@ def test_litres_include_service_routines(tmp_path):
     assert float(row["service_volume_l"]) > 0.05 * float(row["volume_l"])
     assert float(row["volume_l"]) == pytest.approx(drive.figures["litres"], rel=0.01)
     assert "flush" in page
+
+
+def test_a_routine_that_a_power_cut_ends_is_in_the_record(tmp_path):
+    bench, settings = serving("flush", 0b111, 30, 5), load_settings(None)
+    spool = Spool(lambda: LogFile(lambda: create(tmp_path / "log"), new_header(settings), indexed=False))
+    recorder = Recorder(settings, print, Spools(spool, spool, spool))
+    for host_ns, message in bench.told:
+        recorder.observe(host_ns, message)
+    [row], _, page = report(tmp_path, tmp_path / "log")
+    assert 0 <= open_s(bench) / 3 - float(row["service_volume_l"]) * 1000 / settings.nozzles.flow_ul_ms / 3 < 1
+    assert "the record ends here" in page
 
 
 def test_shots_are_mapped_where_the_droplets_fell(tmp_path):

@@ -1,6 +1,7 @@
 """The process for all that may stall: the log, the recorder and the cab page."""
 
 import os
+import sys
 import time
 from contextlib import ExitStack
 
@@ -10,6 +11,7 @@ from weedctl.daemon.messages import Batch, SideSetup, ToSide, Watching
 from weedctl.daemon.parent import Parent
 from weedctl.daemon.parts import open_parts
 from weedctl.daemon.ring import Ring, Stored
+from weedctl.errors import RunError
 from weedctl.events import Camera, Message
 from weedctl.side import Part, Problem, stamped
 
@@ -58,4 +60,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except RunError as error:  # a part needs a fresh start, which the daemon gives
+        sys.exit(str(error))

@@ -32,6 +32,8 @@ def changed_keys(before: BaseModel, after: BaseModel, prefix: str = "") -> Itera
         other = getattr(after, name)
         if isinstance(value, BaseModel) and isinstance(other, BaseModel):
             yield from changed_keys(value, other, f"{prefix}{name}.")
+        elif prefix + name == "position.boundary" and value and other and value.name == other.name:
+            continue  # a desk's copy of the rig's config lies in another folder, and the log holds the boundary itself
         elif value != other:
             yield prefix + name
 

@@ -60,12 +60,19 @@ class PicturesLost(Message, frozen=True):
     count: int
 
 
+class ServiceSoFar(Message, frozen=True):
+    """A routine that is still running. It stands for the `ServiceRun` in a log that ends before that."""
+
+    run: events.ServiceRun
+
+
 Recorded = (
     events.Shot
     | events.Stretch
     | events.StateChanged
     | events.BarPosition
     | events.ServiceRun
+    | ServiceSoFar
     | Survey
     | Clock
     | Note

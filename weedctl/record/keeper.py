@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from weedctl.config.settings import Settings
+from weedctl.errors import RunError
 from weedctl.events import Message
 from weedctl.record import notes, shelf
 from weedctl.record.format import INPUT_FILES, PICTURE_FILES, RECORD_FILE
@@ -17,10 +18,12 @@ from weedctl.record.log_file import Disk, LogFile, create, new_header
 from weedctl.record.recorder import Recorder, Spools
 from weedctl.record.spool import BackgroundSpool
 from weedctl.side import Ask, Note
+from weedctl.status import Status
 
 TIDY_EVERY_S = 10.0
 LARGEST_FILE_BYTES = 250e6
 FILES_A_BUDGET = 20
+CLOSING_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +38,8 @@ class Keeper(Recorder):
         self._fields: tuple[str, ...] = ()
         self._start_ns: int | None = None
         self._label: shelf.Label | None = None
+        self._record_path: Path | None = None
+        self._is_gone = False
         self._opening = threading.Lock()
         self._is_closed = threading.Event()
         file_bytes = min(LARGEST_FILE_BYTES, settings.record.budget_mb * 1e6 / FILES_A_BUDGET)
@@ -55,10 +60,16 @@ class Keeper(Recorder):
             if field and field not in self._fields:
                 self._fields += (field,)
 
+    def show(self, host_ns: int, status: Status) -> None:
+        """Raises `RunError` once the record has been taken away, since all that is written to it would be lost."""
+        if self._is_gone:
+            raise RunError(f"{self._folder} was moved or deleted while in use, so a new record is started.")
+        super().show(host_ns, status)
+
     def close(self) -> None:
         super().close()
         self._is_closed.set()
-        self._tidier.join(1.0)
+        self._tidier.join(CLOSING_S)
 
     def _spool(self, pattern: str, file_bytes: float) -> BackgroundSpool:
         numbers = itertools.count(1)
@@ -72,8 +83,11 @@ class Keeper(Recorder):
     def _open(self, pattern: str, name: str) -> Disk:
         with self._opening:
             self._folder = self._folder or shelf.new_folder(self._records)
-            self._in_use[pattern] = self._folder / name
-        return create(self._folder / name)
+            self._in_use[pattern] = path = self._folder / name
+        disk = create(path)
+        if pattern == RECORD_FILE:
+            self._record_path = path
+        return disk
 
     def _keep_tidy(self) -> None:
         is_last, complaint = False, None
@@ -81,6 +95,7 @@ class Keeper(Recorder):
             try:
                 with self._opening:
                     in_use = set(self._in_use.values())
+                self._is_gone = self._record_path is not None and not self._record_path.exists()
                 shelf.make_room(self._records, self._limits, in_use)
                 self._save_room_for_the_record()
                 self._write_label()

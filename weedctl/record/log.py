@@ -59,6 +59,7 @@ class Log:
     def __init__(self, path: Path) -> None:
         self.losses: Counter[str] = Counter()
         """What has been found missing so far, by what it is."""
+        self._starts_late = False
         is_part = any(map(path.match, (RECORD_FILE, INPUT_FILES, PICTURE_FILES)))
         own = Scan(path / RECORD_FILE) if (path / RECORD_FILE).is_file() else None
         if path.is_dir() and not own:
@@ -94,6 +95,7 @@ class Log:
         return [
             *(["It ends abruptly: the power was cut, or it is still being written."] if self.truncated else []),
             *(["Part of it is damaged, and was skipped."] if any(s.damaged for s in chain(*self._files)) else []),
+            *(["It goes on from the log before it, and some seconds between them are missing."] * self._starts_late),
             *(f"Missing from it: {count} {what}." for what, count in self.losses.items()),
         ]
 
@@ -136,6 +138,8 @@ class Log:
                     front_mm = message.end_mm
                 elif isinstance(message, PicturesLost):
                     self.losses["pictures"] += message.count
+                elif isinstance(message, Missed) and batch.number == 0:  # it counts all that earlier logs hold
+                    self._starts_late = True
                 elif isinstance(message, Missed):
                     self.losses[f"{message.stream} messages that never reached the recorder"] += message.count
             yield batch.entries

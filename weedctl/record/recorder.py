@@ -25,6 +25,7 @@ from weedctl.record.format import (
     PicturesLost,
     Recorded,
 )
+from weedctl.record.routine import RoutineWatch
 from weedctl.record.spool import Spool
 from weedctl.record.survey import survey
 from weedctl.side import Ask, Note, Problem
@@ -63,6 +64,7 @@ class Recorder:
         self._offsets_ns: dict[str, int] = {}
         self._trigger: events.Trigger | None = None
         self._board_level: float | None = None
+        self._routine = RoutineWatch(settings.nozzles.flow_ul_ms)
         self.pictures_lost = self._pictures_noted = 0
         self._batches_lost = dict.fromkeys(ROOM_BYTES, 0)
         self._loss_shown_ns = 0
@@ -108,6 +110,7 @@ class Recorder:
                 self._show_beside_pictures(POSITION, foxglove.location(host_ns, message))
             case events.StateChanged() if self._settings.record.pictures != "none":
                 self._show_beside_pictures(STATE, foxglove.log(host_ns, message))
+        self._routine.observe(message)
         if kind in INPUT_KINDS:
             self._inputs.append((host_ns, message))
         if kind in RECORDED_KINDS:
@@ -163,6 +166,8 @@ class Recorder:
         if self.pictures_lost > self._pictures_noted:
             self._record.append((self._host_ns, PicturesLost(self.pictures_lost - self._pictures_noted)))
             self._pictures_noted = self.pictures_lost
+        if so_far := self._routine.so_far():
+            self._record.append((self._host_ns, so_far))
         spools = self._spools
         # In this order, so that a reader meets each shot after the ground that it was planned from.
         for topic, entries, spool in ((INPUTS, self._inputs, spools.inputs), (RECORD, self._record, spools.record)):

@@ -19,7 +19,7 @@ from weedctl.record.format import INPUT_FILES, PICTURE_FILES
 REPORT_FILES = PAGE_FILE, MAP_FILE, SHEET_FILE = "report.html", "as-applied.geojson", "record.csv"
 LABEL_FILE = "label.json"
 INPUTS_SHARE = 0.5  # of the budget: or a season's inputs would leave no room for today's pictures
-LOWEST_PRIORITY = 19
+NICENESS = 10  # behind all of the daemon; at 19 a busy computer would all but starve it
 
 
 class Label(msgspec.Struct, frozen=True):
@@ -87,14 +87,14 @@ def list_logs(settings: Settings) -> list[Shelved]:
 
 
 def report_apart(logs: Sequence[Path], out: Path) -> None:
-    """Waits while another process, which yields to all others, writes `REPORT_FILES`."""
+    """Waits while another process, which yields to the daemon, writes `REPORT_FILES`."""
     program = (sys.executable, "-P", "-c", "from weedctl.cli.main import main; main(prog_name='weedctl')")
     arguments = ("report", "--out", *(str(path.absolute()) for path in (out, *logs)))
     with subprocess.Popen(
         [*program, *arguments], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     ) as process:
-        with suppress(ProcessLookupError):
-            os.setpriority(os.PRIO_PROCESS, process.pid, LOWEST_PRIORITY)
+        with suppress(ProcessLookupError, PermissionError):  # it has ended, or is further behind already
+            os.setpriority(os.PRIO_PROCESS, process.pid, NICENESS)
         complaint = process.communicate()[1].strip().rpartition("\n")[2].removeprefix("weedctl: ")
     if process.returncode:
         raise RunError(f"The report could not be made: {complaint or 'it was stopped.'}")

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from weedctl.config.record import Job
 from weedctl.events import BarPosition, ServiceRun, Shot, Stretch
 from weedctl.record import notes
-from weedctl.record.format import Clock, ClockSource, Survey
+from weedctl.record.format import Clock, ClockSource, ServiceSoFar, Survey
 from weedctl.record.log import Entry, Log, NewRun
 from weedctl.side import Note
 
@@ -79,11 +79,13 @@ class Tally:
         self._offsets_ns: dict[str, list[int]] = defaultdict(list)
         self._start_m = self._fired_m = 0.0
         self._fix_m = -np.inf
+        self._unended: tuple[int, ServiceRun] | None = None
         host_ns = 0
         for batch in batches:
             for host_ns, message in batch:
                 self._take(host_ns, message)
         self._close_last_strip(host_ns)
+        self._close_routine()
         self.shots = Shots(*np.array(self._shots).reshape(-1, len(Shots._fields)).T)
         self.fixes: Floats = np.array(self._fixes).reshape(-1, 4)
         """Metres, longitude, latitude and heading, on ground that the bar had not been over before."""
@@ -112,9 +114,10 @@ class Tally:
                     self._add_strip(self.strips[-1].end_m, start_m, NOT_RECORDED, host_ns)
                 self._add_strip(start_m, end_m, message.untreated, host_ns)
             case ServiceRun() if message.volume_ul:
-                self.services.append((host_ns, message))
-                work.service_l += message.volume_ul / 1e6
-                work.note_time(host_ns)
+                self._unended = host_ns, message
+                self._close_routine()
+            case ServiceSoFar():
+                self._unended = host_ns, message.run
             case Clock():
                 self._offsets_ns[message.source].append(message.offset_ns)
             case Note(topic=notes.JOB, details={"id": str(key), "job": dict(details)}):
@@ -125,6 +128,7 @@ class Tally:
                 if all(key not in other.refills for other in self.works.values()):
                     work.refills.add(key)
             case NewRun():
+                self._close_routine()
                 self._start_m = message.start_mm / 1000
 
     def _job(self, details: dict[str, object]) -> Job:
@@ -151,6 +155,13 @@ class Tally:
             work.treated_m2 += (end_m - start_m) * self.width_m
             work.first_m = start_m if work.first_m is None else work.first_m
             work.note_time(host_ns)
+
+    def _close_routine(self) -> None:
+        if self._unended:
+            (host_ns, run), self._unended = self._unended, None
+            self.services.append((host_ns, run))
+            self._work.service_l += run.volume_ul / 1e6
+            self._work.note_time(host_ns)
 
     def _close_last_strip(self, host_ns: int) -> None:
         """A log that ends on the move has shots beyond its last stretch."""
