@@ -1,5 +1,6 @@
 """The cab page on a simulated rig that keeps pace with the clock."""
 
+import signal
 import tempfile
 import time
 from collections import deque
@@ -96,7 +97,9 @@ def _warm(world: World, settings: Settings) -> None:
 def serve_cab(
     world: World, settings: Settings, port: int, say: Callable[[str], None], has_receiver: bool = True
 ) -> None:
-    """Until Ctrl-C. At the end of the row the rig starts afresh. Its records last only as long as the run."""
+    """Until Ctrl-C or SIGTERM. At the end of the row the rig starts afresh. Its records go with the run."""
+    for number in (signal.SIGINT, signal.SIGTERM):  # a script's background job starts with SIGINT ignored
+        signal.signal(number, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="weedctl-cab-") as folder, suppress(KeyboardInterrupt):
         _warm(world, settings)
         daemon = settings.daemon.model_copy(update={"state_folder": Path(folder)})

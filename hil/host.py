@@ -136,7 +136,8 @@ class Host:
             self.deliver(Lift(host_ns, self._lifted))
         if ("camera-unplug" in rig.faults.active) != self._camera_missing:
             self._camera_missing = not self._camera_missing
-            self.deliver(DeviceState(host_ns, "crop-camera", "it is unplugged" if self._camera_missing else None))
+            problem = "The crop camera is unplugged." if self._camera_missing else None
+            self.deliver(DeviceState(host_ns, "crop-camera", problem))
 
     def _queue_for_perception(self, event: PerceptionEvent) -> None:
         """One thing at a time. A crop frame is charged the whole allowance, for itself and its row frame."""

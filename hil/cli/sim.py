@@ -3,16 +3,18 @@
 import json
 import math
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
 from weedctl.cli.options import settings_options
-from weedctl.config.vision import Method
+from weedctl.config.choices import Method
 from weedctl.errors import InputError
 
 SCENARIO_NAMES = ("clouds", "overcast", "stop-and-go", "headland", "rough", "seedlings", "canopy", "broadacre")
+PICTURE_SIZES = ("crop_camera.along_px", "crop_camera.across_px", "row_camera.width_px", "row_camera.height_px")
 DEFAULT_OUT = Path("sim-out")
 FILE_PATH = click.Path(path_type=Path)
 
@@ -106,6 +108,9 @@ def command(
         *([f"vision.method={method}"] if method else ()),
     ]
     settings, truth = load_settings(config, given), load_settings(config, [*given, *truths])
+    for key in PICTURE_SIZES:
+        if attrgetter(key)(truth) != attrgetter(key)(settings):
+            raise InputError(f"--true {key}: the daemon refuses a camera of another size than its settings. Use --set.")
     speed = speed or min(max(2.0, settings.speed.min_m_s), settings.speed.max_m_s)
     if field:
         world = photo_world(scenario, truth, speed, field, seed, schedule)
@@ -114,7 +119,7 @@ def command(
     if cab is not None:
         from hil.cab import serve_cab
 
-        serve_cab(world, settings, cab, click.echo)
+        serve_cab(world, settings, cab, click.echo, has_receiver=not no_gnss)
         return
     outputs = Outputs(world, out or (None if as_json else DEFAULT_OUT))
 

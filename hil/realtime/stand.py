@@ -15,7 +15,7 @@ from hil.gpio import VirtualHeader
 from hil.realtime.computer import Computer
 from hil.realtime.port import VirtualPort
 from hil.realtime.producer import build_producer
-from hil.realtime.studio import WIRED_INPUT, Conditions, Pulse, Studio, serial_number
+from hil.realtime.studio import READY_WITHIN_S, WIRED_INPUT, Conditions, Pulse, Studio, serial_number
 from hil.rig import Rig
 from hil.world import World
 from weedctl.config.settings import Settings
@@ -24,7 +24,6 @@ from weedctl.errors import RunError
 from weedctl.events import Camera
 
 STEP_S = 0.002
-READY_WITHIN_S = 300  # the first start compiles the kernels
 NEEDED = frozenset({"crop-camera", "row-camera", "encoder", "perception", "side"})
 
 

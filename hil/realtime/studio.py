@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import time
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
@@ -19,10 +20,12 @@ from hil.realtime.model import Model
 from hil.rig import Rig
 from hil.world import World
 from weedctl.devices.camera_plan import camera_plans
+from weedctl.errors import RunError
 from weedctl.events import Camera, Trigger
 from weedctl.vision.runtime import tune_process
 
 WIRED_INPUT = "Line1"
+READY_WITHIN_S = 300  # the first start compiles the kernels
 NICENESS = 2  # behind the daemon's own pixel work
 
 
@@ -51,12 +54,18 @@ class _Parcel(NamedTuple):
 
 class Studio:
     def __init__(self, world: World, folder: Path) -> None:
+        tune_process()  # not after the fork: the child would wait for OpenCV's threads, which it does not inherit
         context = multiprocessing.get_context("fork")  # the world cannot be pickled
         self._line, theirs = context.Pipe()
         self._process = context.Process(target=self._draw, args=(world, folder, theirs), daemon=True)
         self._process.start()
         theirs.close()
-        self._line.recv()
+        with suppress(EOFError):
+            if self._line.poll(READY_WITHIN_S):
+                self._line.recv()
+                return
+        self.close()
+        raise RunError("the simulated cameras did not start.")
 
     def tell(self, news: Pulse | Conditions) -> None:
         self._line.send(news)
@@ -76,7 +85,6 @@ class Studio:
         self._line.close()
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         os.nice(NICENESS)
-        tune_process()
         _Cameras(world, folder).serve(line)
 
 

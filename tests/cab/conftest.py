@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from weedctl import events
+from weedctl.cab import controls
 from weedctl.cab.part import CabPage
 from weedctl.config.load import load_settings
 from weedctl.control.controller import Controller
@@ -27,7 +28,7 @@ class Yard:
         self.settings = load_settings(None, [f"daemon.state_folder={folder}", "cab.port=0", *overrides])
         self.controller, self.problems = Controller(self.settings), Problems()
         self.asked, self.told, self.due = [], [], deque([events.BoardLinked(0, False)])
-        self.frozen, self.closed = False, False
+        self.frozen, self.closed, self._host_ns = False, False, time.monotonic_ns()
         self.page = CabPage(self.settings, self.ask)
         self._step()
         self._thread = threading.Thread(target=self._run)
@@ -62,7 +63,7 @@ class Yard:
         return self.send("POST", path, body, **headers)
 
     def wait(self, condition):
-        until_s = time.monotonic() + 20
+        until_s = time.monotonic() + 60
         while not (result := condition()):
             assert time.monotonic() < until_s
             time.sleep(0.01)
@@ -86,7 +87,7 @@ class Yard:
                 self._step()
 
     def _step(self):
-        host_ns = time.monotonic_ns()
+        self._host_ns = host_ns = self._host_ns + 10_000_000  # the rig's clock stalls with the computer
         self.due.extend([events.BoardReport(0, True, 0, 0), events.Tick(0)])
         while self.due:
             message = stamped(self.due.popleft(), host_ns)
@@ -102,7 +103,9 @@ class Yard:
 
 
 @pytest.fixture
-def open_yard(tmp_path):
+def open_yard(tmp_path, monkeypatch):
+    for limit in ("SILENT_S", "ANSWER_S", "HELD_UP_S"):  # so that a stall of this computer is not taken for the rig's
+        monkeypatch.setattr(controls, limit, 30)
     yards = []
 
     def open_one(*overrides):

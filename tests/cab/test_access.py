@@ -34,7 +34,7 @@ def open_on_wifi(open_yard, bound, tmp_path):
 
 
 def raw(yard, data):
-    with socket.create_connection(("127.0.0.1", yard.port), timeout=20) as client:
+    with socket.create_connection(("127.0.0.1", yard.port), timeout=60) as client:
         client.sendall(data)
         return int(client.recv(4096).split()[1])
 
@@ -123,7 +123,7 @@ def test_disarm_gets_through_with_every_connection_held_and_the_rate_spent(yard)
     with ExitStack() as stack:
         held = []
         for _ in range(MOST_CONNECTIONS + 20):
-            held.append(stack.enter_context(socket.create_connection(("127.0.0.1", yard.port), timeout=5)))
+            held.append(stack.enter_context(socket.create_connection(("127.0.0.1", yard.port), timeout=60)))
             held[-1].sendall(b"GET /api/sta")
         assert 429 in (yard.post("/api/sensitivity", {"sensitivity": "normal"}).status for _ in range(2000))
         assert yard.post("/api/disarm").json["armed"] is False

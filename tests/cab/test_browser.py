@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import pytest
+from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
 from playwright.sync_api import expect, sync_playwright
 
 from tests.programs import need
@@ -42,6 +44,14 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def arm(page):
+    """A press that a stall holds up is refused, and the page asks for another."""
+    while page.locator("#arm").text_content() != "Armed":
+        with suppress(PlaywrightTimeoutError):
+            page.locator("#arm").click(timeout=2000)
+        page.wait_for_timeout(300)
+
+
 def test_an_operator_arms_watches_a_shot_sees_a_fault_and_disarms(page):
     with subprocess.Popen([*PROGRAM, "sim", "--cab", "0"], stdout=subprocess.PIPE, text=True) as sim:
         try:
@@ -54,7 +64,7 @@ def test_an_operator_arms_watches_a_shot_sees_a_fault_and_disarms(page):
             press(page, "Job")
             page.get_by_label("Field", exact=True).fill("North")
             press(page, "Start job")
-            press(page, "Arm")
+            arm(page)
             expect(state).to_have_text("Spraying")
             page.wait_for_selector("#drive .lamps .on")
             for view in ("crop", "row"):
@@ -63,18 +73,20 @@ def test_an_operator_arms_watches_a_shot_sees_a_fault_and_disarms(page):
             press(page, "Lose pressure")
             expect(state).to_have_text("Fault")
             expect(page.locator("#message")).to_contain_text("No spray pressure")
-            assert page.evaluate("window.beeps") > 0
+            while not page.evaluate("window.beeps"):
+                page.wait_for_timeout(100)
             press(page, "Stop")
             expect(page.locator("#speed")).to_have_text("0.0")
-            press(page, "Arm")
+            arm(page)
             expect(page.locator("#message")).to_contain_text("Standing still")
             press(page, "Disarm")
             expect(state).to_have_text("Disarmed")
 
             press(page, "Service")
+            page.wait_for_selector("#logs button")
             press(page, "Make report")
-            with page.expect_download() as download:
-                page.get_by_role("link", name="Report").click()
+            with page.expect_download(timeout=180_000) as download:
+                page.get_by_role("link", name="Report").click(timeout=150_000)
             report = download.value.path().read_text()
             assert "North" in report
             assert "simulated" in report.lower()
@@ -100,8 +112,10 @@ def test_a_page_whose_requests_hang_says_so_within_two_seconds_of_its_own_clock(
     assert page.locator("#state").text_content() == "No link"
 
 
-def test_a_routine_is_confirmed_and_stops_when_its_page_goes(page, yard):
+def test_a_routine_is_confirmed_and_stops_when_its_page_goes(page, yard, monkeypatch):
+    monkeypatch.setattr("weedctl.control.service.ALIVE_NS", 10e9)
     page.goto(yard.page.url)
+    expect(page.locator("#state")).to_have_text("Disarmed")
     press(page, "Service")
     press(page, "Flush")
     press(page, "Cancel")

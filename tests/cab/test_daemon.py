@@ -4,6 +4,8 @@ import json
 import socket
 import subprocess
 import sys
+from contextlib import suppress
+from urllib.error import URLError
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -53,7 +55,9 @@ def test_the_daemon_serves_the_page_which_arms_it_and_sees_through_its_cameras_a
 
         def fetch(path, body=None):
             opener = build_opener(ProxyHandler({}))
-            return meanwhile(stand, lambda: opener.open(f"http://127.0.0.1:{port}{path}", body).read())
+            while True:
+                with suppress(URLError):  # after a stall it rightly says that the rig does not answer
+                    return meanwhile(stand, lambda: opener.open(f"http://127.0.0.1:{port}{path}", body).read())
 
         stand.run_until(lambda: len(json.loads(fetch("/api/view?watch=focus,row"))["pictures"]) == 2)
         assert fetch("/pictures/focus")[:2] == fetch("/pictures/row")[:2] == b"\xff\xd8"

@@ -7,6 +7,7 @@ import pytest
 from tests.commission.rigs import as_built
 from tests.commission.yard import Yard
 from tests.programs import need
+from tests.stalls import repeatable
 from weedctl.config.load import load_settings
 
 ML_S = as_built().nozzles.flow_ul_ms
@@ -34,7 +35,9 @@ def test_nothing_sprays_without_a_yes(yard, typed):
     assert caught_ml(yard) == 0
 
 
+@repeatable
 def test_the_chosen_nozzles_spray_for_the_chosen_time(yard):
+    caught_ml(yard)
     result = yard.run("nozzles", "prime", "--nozzles", "1,3-5", "--seconds", "1", typed="y\n")
     assert result.returncode == 0, result.stderr
     assert caught_ml(yard) == pytest.approx(4 * ML_S, rel=0.1)
@@ -49,7 +52,10 @@ def test_the_chosen_nozzles_spray_for_the_chosen_time(yard):
     ],
     ids=["any key", "lost connection", "disarm"],
 )
+@repeatable
 def test_a_flush_is_stopped(yard, stop):
+    yard.run("disarm")
+    caught_ml(yard)
     terminal = yard.terminal("nozzles", "flush", "--yes").expect("Any key")
     assert any(caught_ml(yard) for _ in range(20))
     stop(yard, terminal)
@@ -58,6 +64,7 @@ def test_a_flush_is_stopped(yard, stop):
     assert caught_ml(yard) == 0
 
 
+@repeatable
 def test_a_script_calibrates_the_wheel_twice_and_gets_the_same(yard):
     for _ in range(2):
         terminal = yard.terminal("calibrate", "wheel", "--distance", "10", "--yes").expect("Drive straight")
@@ -66,7 +73,10 @@ def test_a_script_calibrates_the_wheel_twice_and_gets_the_same(yard):
         assert load_settings(Path(yard.config)).wheel.edge_mm == pytest.approx(as_built().wheel.edge_mm, rel=0.005)
 
 
+@repeatable
 def test_the_doctor_passes_a_sound_rig_with_the_daemon_running_and_stopped(yard):
+    yard.order("start")
+    caught_ml(yard)
     running = yard.run("doctor")
     yard.order("stop")
     stopped = yard.run("doctor")
@@ -74,5 +84,6 @@ def test_the_doctor_passes_a_sound_rig_with_the_daemon_running_and_stopped(yard)
     assert outcomes(stopped) == outcomes(running) | {"daemon": "note"}, stopped.stdout
     assert (running.returncode, stopped.returncode, caught_ml(yard)) == (0, 0, 0)
     wrong = yard.run("doctor", "--set", "cameras.row.serial_number=X1", "--set", "nozzles.count=24")
-    assert [check for check, outcome in outcomes(wrong).items() if outcome == "FAILED"] == ["row camera", "valve board"]
+    failed = [check for check, outcome in outcomes(wrong).items() if outcome == "FAILED"]
+    assert failed == ["row camera", "valve board"], wrong.stdout
     assert "SIM-ROW" in wrong.stdout

@@ -10,7 +10,7 @@ import pytest
 from hil import cable
 from hil.faults import LOST_ROW_MM, Fault, Strike
 from hil.scenarios import SCENARIOS, Route, cruise
-from tests.daemon.stands import new_stand, problems
+from tests.daemon.stands import arm_until, new_stand, problems
 from tests.hil.drive import Drive, weedy
 from tests.record.logs import recorded, weedctl
 from weedctl.events import Arm, ArmButton, Disarm, ServiceAlive, Shot, Sighting, StartService, Stretch
@@ -263,8 +263,7 @@ def test_8_the_real_daemon_sprays_on_with_a_full_disk_and_says_so():
         stand.start()
         stand.rig.faults.strikes.append(Strike(Fault("disk-full", -math.inf, length=1000)))
         stand.run_until(lambda: stand.is_ready and "cannot be saved" in problems(stand).get("record", ""))
-        stand.computer.ask(Arm(0))
-        stand.run_until(lambda: len(opened) > 5)
+        arm_until(stand, lambda: len(opened) > 5 and stand.computer.status.totals.shots_fired > 5)
         stand.rig.faults.strikes.clear()
         stand.computer.fill_disk(False)
         stand.run_until(lambda: "cannot be saved" not in problems(stand).get("record", ""))

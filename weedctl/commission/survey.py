@@ -21,6 +21,7 @@ from weedctl.vision.metering import Meter
 PATIENCE_S = 5.0
 STARTING_S = 120.0  # a first start compiles the kernels
 SETTLING_FRAMES = 8
+CAMERA_TRIES = 2  # the daemon too opens a camera afresh when one trigger goes unanswered
 
 
 @dataclass
@@ -96,31 +97,38 @@ def _try_cameras(settings: Settings, pins: Pins, survey: Survey) -> None:
         survey.problems["producer"] = f"A camera {error}."
         return
     for plan in camera_plans(settings):
-        try:
-            frame = _settled_frame(settings, settings.cameras.producer, plan, pins)
-        except CameraError as error:
-            survey.problems[f"{plan.camera}-camera"] = f"The {plan.camera} camera {error}."
-        else:
-            survey.crop_frame = frame if plan.camera == "crop" else survey.crop_frame
+        for _ in range(CAMERA_TRIES):
+            try:
+                frame = _settled_frame(settings, settings.cameras.producer, plan, pins)
+            except CameraError as error:
+                survey.problems[f"{plan.camera}-camera"] = f"The {plan.camera} camera {error}."
+            else:
+                survey.problems.pop(f"{plan.camera}-camera", None)
+                survey.crop_frame = frame if plan.camera == "crop" else survey.crop_frame
+                break
 
 
 def _settled_frame(settings: Settings, cti: Path, plan: CameraPlan, pins: Pins) -> Frame:
     from weedctl.devices.camera import TriggeredCamera
     from weedctl.devices.gentl import CameraError, Producer
 
-    exposure = ExposureLoop(settings)
+    exposure, settled = ExposureLoop(settings), None
     with closing(Producer(cti)) as producer, closing(TriggeredCamera(producer, plan)) as camera:
         for trigger_id in range(SETTLING_FRAMES):
             edge_ns = pins.trigger([plan.camera]) if plan.trigger_input else None
             if plan.trigger_input and edge_ns is None:
                 raise CameraError("cannot be triggered until the GPIO works")
             camera.fire(Trigger(trigger_id, True, 0.0, 0.0), edge_ns)
-            while (frame := camera.poll()) is None:
+            while (frame := camera.poll()) is None and camera.busy:
                 pass
+            if frame is None:  # its moment was in doubt, so it was given up
+                continue
+            settled = frame
             turn_deg = settings.crop_camera.turn_deg if plan.camera == "crop" else 0
             for wanted in exposure.take(frame, Meter(frame, turn_deg)):
                 if wanted.camera == plan.camera:
                     camera.set_exposure(wanted)
             camera.poll()
-    assert frame
-    return frame
+    if settled is None:
+        raise CameraError("gives pictures whose moment cannot be told, as the computer or its link is too slow")
+    return settled

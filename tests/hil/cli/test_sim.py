@@ -78,6 +78,7 @@ def test_photos_get_spray_on_their_weeds(tmp_path):
         (["--seed", "-1"], "--seed"),
         (["sunny"], "sunny"),
         (["--true", "nozzle.count=3"], "nozzle"),
+        (["--true", "row_camera.width_px=800"], "a camera of another size"),
         (["--field", "nowhere"], "not a folder"),
         (["--field", "nowhere", "--length", "5"], "photos give the length"),
         (["--out", __file__], "is a file"),
@@ -93,3 +94,11 @@ def test_bad_input_gets_one_message(arguments, words):
 def test_the_help_names_every_scenario_and_fault():
     assert set(SCENARIO_NAMES) == set(SCENARIOS)
     assert all(name in command.help for name in (*SCENARIOS, *KINDS))
+
+
+@pytest.mark.parametrize(("options", "has_receiver"), [([], True), (["--no-gnss"], False)])
+def test_the_cab_rig_has_a_receiver_unless_it_is_left_off(monkeypatch, options, has_receiver):
+    asked = {}
+    monkeypatch.setattr("hil.cab.serve_cab", lambda *_, **keywords: asked.update(keywords))
+    assert sim("--cab", "0", "--length", "2", *options).exit_code == 0
+    assert asked == {"has_receiver": has_receiver}

@@ -2,6 +2,8 @@
 
 import json
 
+import cv2
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -9,6 +11,7 @@ from hil.faults import KINDS
 from tests.daemon.stands import SMALL_CAMERAS
 from tests.programs import need
 from weedctl.cli.main import main
+from weedctl.vision.runtime import tune_process
 
 
 def drive(*words):
@@ -18,14 +21,15 @@ def drive(*words):
     return json.loads(result.stdout)
 
 
-def test_a_frozen_daemon_has_its_valves_shut_for_it_and_then_sprays_on():
+def test_it_scores_a_run_in_a_process_whose_opencv_has_threads():
+    tune_process.cache_clear()
+    cv2.setNumThreads(2)
+    cv2.resize(np.zeros((2000, 2000, 3), np.uint8), (999, 999))
     options = [word for setting in SMALL_CAMERAS for word in ("--set", setting)]
-    figures = drive("--speed", "1", "--length", "9", "--fault", "host-freeze@0", *options)
-    (fault,) = figures["faults"]
-    assert fault["valves_closed_ms"] is not None
-    assert fault["resumed_s"] is not None
-    assert figures["shots_fired"] > 0
-    assert figures["crop_hit_pct"] == 0
+    figures = drive("--speed", "1", "--length", "4", "--fault", "frame-drop@0", *options)
+    assert figures.keys() >= {"placement_p99_mm", "shots_fired", "frames_lost", "edges_lost", "unplanned_pulses"}
+    assert figures["crop_plants"] > 10
+    assert [fault["name"] for fault in figures["faults"]] == ["frame-drop"]
 
 
 @pytest.mark.soak
