@@ -113,9 +113,8 @@ class Encoder:
 
     def _step(self, host_ns: int, step: int) -> None:
         """Missed edges look like a step backward. Noise does too, but it takes the step back at once."""
-        period_ns = self._period_ns()
         if step != self._direction:
-            rolling = 0 < period_ns < ROLLING_NS and host_ns - self._run_ns[-1] < 2 * ROLLING_NS
+            rolling = 0 < self._period_ns() < ROLLING_NS and host_ns - self._run_ns[-1] < 2 * ROLLING_NS
             self._against = int(rolling)
         elif self._against:
             self._against = 2 if host_ns - self._stamped_ns < ROLLING_NS else 0

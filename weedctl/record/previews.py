@@ -8,7 +8,7 @@ from weedctl.events import Frame
 from weedctl.vision.drawing import develop
 
 LONGEST_PX = 280
-JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 60, cv2.IMWRITE_JPEG_OPTIMIZE, 1)
+JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 55, cv2.IMWRITE_JPEG_OPTIMIZE, 1)
 
 cv2.setNumThreads(1)
 

@@ -23,14 +23,22 @@ TO_BGR = {
     "BayerBG8": cv2.COLOR_BayerBGGR2BGR,
     "RGB8": cv2.COLOR_RGB2BGR,
 }
+TILE_BGR = {"BayerRG8": [3, 1, 0], "BayerGR8": [2, 0, 1], "BayerGB8": [1, 0, 2], "BayerBG8": [0, 1, 3]}
+"""Where each colour is in a 2×2 tile, read row by row."""
 GAMMA = np.rint(255 * np.linspace(0, 1, 256) ** (1 / 2.2)).astype(np.uint8)
 
 
 def develop(frame: Frame, turn_deg: int = 0, shrink: int = 1) -> Image:
     """Upright and gamma-coded, in B, G, R order."""
-    bgr = cv2.cvtColor(frame.pixels, TO_BGR[frame.pixel_format]) if frame.pixel_format in TO_BGR else frame.pixels
-    if shrink > 1:
-        bgr = cv2.resize(bgr, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+    pixels, pixel_format = frame.pixels, frame.pixel_format
+    height, width = pixels.shape[:2]
+    size = max(1, round(width / shrink)), max(1, round(height / shrink))
+    if shrink > 2 and pixel_format in TILE_BGR:  # a third of the time: there is no detail to be kept by demosaicing
+        tiles = pixels[: height // 2 * 2, : width // 2 * 2].reshape(height // 2, 2, width // 2, 2)
+        bgr = cv2.merge([cv2.resize(tiles[:, row], size) for row in (0, 1)])[..., TILE_BGR[pixel_format]]
+    else:
+        bgr = cv2.cvtColor(pixels, TO_BGR[pixel_format]) if pixel_format in TO_BGR else pixels
+        bgr = cv2.resize(bgr, size, interpolation=cv2.INTER_AREA) if shrink > 1 else bgr
     coded = bgr if frame.pixel_format == "sRGB" else cv2.LUT(bgr, GAMMA)
     return np.ascontiguousarray(np.rot90(coded, -turn_deg // 90), np.uint8)
 

@@ -50,17 +50,20 @@ class Meter:
     def ground_level(self) -> float:
         """Green of the lit ground: shadows below and glints above are left out."""
         count = len(self._greens)
-        return float(self._greens[count * 4 // 10 : count * 8 // 10].mean())
+        lit = self._greens[count * 4 // 10 : count * 8 // 10]
+        return float(lit.sum()) / max(1, len(lit))
 
     def unclipped_ground(self) -> Levels:
-        usable = self._ground.max(axis=0) < CLIPPED_LEVEL
-        return np.asarray(self._ground @ usable / max(1, np.count_nonzero(usable)))
+        return self._mean_of(self._ground.max(axis=0) < CLIPPED_LEVEL)
 
     def soil_levels(self) -> Levels:
         """The less green half of the ground. Ranked by a ratio, so the white balance does not alter the choice."""
         blue, green, red = self._ground + 0.5
         greenness = green * green / (red * blue)
-        return np.asarray(self._ground[:, greenness <= np.median(greenness)].mean(axis=1))
+        return self._mean_of(greenness <= np.sort(greenness)[(len(greenness) - 1) // 2])
+
+    def _mean_of(self, chosen: NDArray[np.bool_]) -> Levels:
+        return np.asarray(self._ground @ chosen / max(1, int(np.count_nonzero(chosen))))
 
     def board(self, box: GreyBoard) -> BoardPatch | None:
         """The inner three quarters of the box, or None when that is not in the picture."""
@@ -89,5 +92,6 @@ class Meter:
         """
         height, width = self._planes[1].shape
         lines = self._planes[1][:: max(1, height // SHARPNESS_LINES), width // 4 : width * 3 // 4].astype(np.float32)
-        noise, fine, coarse = (float(np.square(lines[:, lag:] - lines[:, :-lag]).mean()) for lag in (1, 2, 10))
+        changes = ((lines[:, lag:] - lines[:, :-lag]).ravel() for lag in (1, 2, 10))
+        noise, fine, coarse = (float(change @ change) / max(1, len(change)) for change in changes)
         return min(1.0, max(0.0, fine - noise) / max(coarse - noise, 0.1 * noise, 1e-3))

@@ -84,7 +84,8 @@ def _relief(greenness: Map, seen: Map, soil: float) -> Map:
     relief = leaf - shown * _mean_nearby(leaf) / shown_nearby
     # Most of the way to an equal vote for each place: big weeds must not outvote seedlings, nor soil get a full say.
     energy = _mean_nearby(blur_across(relief, 3) ** 2, 7) / (_mean_nearby(shown, 7) + 1e-3)
-    return np.asarray(relief / (np.sqrt(np.abs(energy)) + FAINT) ** 0.75, np.float32)
+    size = np.sqrt(np.abs(energy)) + FAINT
+    return np.asarray(relief / np.sqrt(size * np.sqrt(size)), np.float32)  # to the power of 3/4, in quicker steps
 
 
 def _mean_nearby(values: Map, slices: int = 1) -> Map:

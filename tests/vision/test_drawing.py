@@ -1,0 +1,17 @@
+import numpy as np
+import pytest
+
+from weedctl.events import Frame, Trigger
+from weedctl.vision.colour import RED_SITE
+from weedctl.vision.drawing import develop
+
+
+@pytest.mark.parametrize("pixel_format", RED_SITE)
+def test_a_shrunk_mosaic_keeps_its_colours_and_its_turn(pixel_format):
+    row, column = RED_SITE[pixel_format]
+    mosaic = np.full((101, 61), 100, np.uint8)
+    mosaic[row::2, column::2], mosaic[1 - row :: 2, 1 - column :: 2] = 200, 30
+    frame = Frame("crop", Trigger(0, False, 0.0, 0.0), 0, pixel_format, mosaic)
+    small = develop(frame, 90, 5)
+    assert small.shape == (12, 20, 3)
+    assert (small == develop(frame)[50, 30]).all()
