@@ -12,7 +12,7 @@ from weedctl.vision.adaptive.features import FEATURES
 from weedctl.vision.kernel import fast_kernel
 
 SAMPLES = 800  # of each kind
-MEMORY_MM = 18_000.0  # of row driven, so a headland costs nothing
+MEMORY_MM = 9000.0  # of row driven, so a headland costs nothing
 TAILS = 4.0  # degrees of freedom
 SHRINK = 0.02  # this share of each feature's whole variance is added to both bells
 ROW_ODDS = 1.5  # the log odds that a sample from the row is crop, before it is looked at

@@ -21,11 +21,11 @@ from weedctl.vision.view import CELL_MM, GroundView, Vegetation, Verdict
 
 SCATTER_MM = 11.0  # of roots about the row's line
 DOUBT_SCATTER_MM, DOUBT_REACH_MM = 44.0, 60.0  # added for a row of no confidence
-USUAL_MM2, MOST_MM2, BY_AREA = 1000.0, 8000.0, 0.12  # looking like a weed means more in a large cluster
+USUAL_MM2, MOST_MM2, BY_AREA = 1000.0, 8000.0, 0.2  # looking like a weed means more in a large cluster
 # The row's own plants should look like crop by these log odds. Any shortfall is made up for every part,
 # and what still looks like a weed is believed the less.
 ROW_LOOKS, ROW_QUANTILE = 3.5, 0.7
-WRONG_SHORTFALL, WRONG_MM = 5.0, 1000.0  # so much for so long means that the wrong plant has been learned
+WRONG_SHORTFALL, WRONG_MM = 7.0, 2000.0  # so much for so long means that the wrong plant has been learned
 BLOWN_SHARE = 0.3
 LEAST_TRUST = 0.3
 
@@ -111,9 +111,8 @@ class AdaptiveClassifier:
         looks = clusters.looks
         shortfall = _shortfall(looks[on_row], weights[on_row])
         looks += shortfall
-        looks *= np.where(
-            looks < 0, (np.minimum(clusters.area_mm2, MOST_MM2) / USUAL_MM2) ** BY_AREA / (1 + shortfall), 1
-        )
+        belief = (np.minimum(clusters.area_mm2, MOST_MM2) / USUAL_MM2) ** BY_AREA / (1 + shortfall)
+        looks *= np.where(looks < 0, belief, 1)
         return _Judgement(clusters, locate(parts, gaps, clusters, off_mm, setting), on_row, weights, shortfall)
 
     def _learn(self, scene: _Scene, judgement: _Judgement) -> None:
