@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +12,6 @@ BLOCK = 8  # cells each way: a block's signs fill one 64-bit word
 REACH = 4  # half cells each way, to the edge of a point's surround: anything broader is lighting
 SIDE = 2 * REACH + 1
 LEAF_COVER = 10  # pixels of a cell's 16; specks of green are as often soil
-LEAF_RIM = np.ones((3, 3), np.uint8)
 FAINTEST = 12  # in sixteenths of a grey level: a cell that differs less from its surround has no sign
 LEAST_COHERENCE = 0.18  # sensor noise gives about 0.07, and soil 0.3 or more
 
@@ -27,12 +25,24 @@ class SoilTexture:
 
 
 def soil_texture(view: GroundView, vegetation: Vegetation) -> SoilTexture:
-    # Leaves stand above the soil, so they cross the picture faster than it does.
-    hidden = cv2.dilate(np.asarray((vegetation.cover >= LEAF_COVER) | ~view.seen).view(np.uint8), LEAF_RIM)
-    green = _half_size_green(view.bgr.reshape(len(view.bgr), -1))
-    grain = _grain(green, np.asarray(hidden, np.uint8))
+    grain = _grain(_half_size_green(view.bgr.reshape(len(view.bgr), -1)), _hidden(vegetation.cover, view.seen))
     signs, known = _signs(grain)
     return SoilTexture(grain, _blocks(signs), _blocks(known), _coherence(grain) >= LEAST_COHERENCE)
+
+
+@kernel
+def _hidden(cover: NDArray[np.uint8], seen: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """1 within a cell of unseen ground or of leaves, which stand above the soil and so cross the picture faster."""
+    rows, columns = cover.shape
+    hidden, line = np.empty((rows, columns), np.uint8), np.zeros(columns + 2, np.uint8)
+    for y in range(rows):
+        above, below = max(y - 1, 0), min(y + 1, rows - 1)
+        for x in range(columns):
+            is_leafy = max(cover[above, x], cover[y, x], cover[below, x]) >= LEAF_COVER
+            line[x + 1] = is_leafy | (not seen[above, x] & seen[y, x] & seen[below, x])
+        for x in range(columns):
+            hidden[y, x] = line[x] | line[x + 1] | line[x + 2]
+    return hidden
 
 
 @kernel

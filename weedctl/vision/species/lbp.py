@@ -9,6 +9,7 @@ from weedctl.vision.kernel import kernel
 
 OPERATORS = ((8, 1), (16, 2), (24, 3))
 """The paper's P samples on a circle of radius R."""
+_FIRSTS = np.cumsum([0, *(points + 2 for points, _ in OPERATORS)])  # where each one's histogram begins
 _RIM_PX = 4  # the widest circle, and the pixel beyond it that bilinear sampling reads
 _LANES = 16  # runs are worked in whole blocks, because the compiler leaves a loop's remainder unvectorised
 
@@ -26,9 +27,8 @@ def lbp_codes(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 def lbp_histograms(codes: NDArray[np.uint8], zones: NDArray[np.uint8], zone_count: int) -> NDArray[np.int64]:
     """For each zone, the operators' histograms end to end: 10 + 18 + 26 counts. Higher zone numbers are left out."""
-    firsts = np.cumsum([0, *(points + 2 for points, _ in OPERATORS)])
-    counts = np.zeros((zone_count, firsts[-1]), np.int64)
-    _count(codes.reshape(len(codes), -1), zones.ravel(), firsts, counts)
+    counts = np.zeros((zone_count, _FIRSTS[-1]), np.int64)
+    _count(codes.reshape(len(codes), -1), zones.ravel(), _FIRSTS, counts)
     return counts
 
 

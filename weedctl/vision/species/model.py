@@ -68,16 +68,20 @@ class Machine:
     def _lengths2(self) -> Floats:
         return np.asarray(np.square(self.vectors).sum(axis=1))
 
+    @cached_property
+    def _pairs(self) -> tuple[NDArray[np.intp], ...]:
+        return np.triu_indices(len(self.counts), 1)
+
     def weigh(self, plants: Floats) -> tuple[NDArray[np.float64], Floats]:
         """For each plant: the margin of every class over every other, and the distance to each class's nearest."""
         classes, ends = len(self.counts), np.cumsum(self.counts)
-        products = plants @ self.vectors.T
+        products = (self.vectors @ plants.T).T  # BLAS is quicker this way round when the plants are few
         distances2 = np.maximum(np.square(plants).sum(axis=1)[:, None] + self._lengths2 - 2 * products, 0)
         likeness = compare(self.kernel, self.gamma, products, distances2).astype(np.float64)
         pulls = np.zeros((len(plants), classes, classes))
         for own, (start, end) in enumerate(zip(ends - self.counts, ends, strict=True)):
             pulls[:, own, np.arange(classes) != own] = likeness[:, start:end] @ self.weights[:, start:end].T
-        first, second = np.triu_indices(classes, 1)
+        first, second = self._pairs
         margins = np.zeros_like(pulls)
         margins[:, first, second] = pulls[:, first, second] + pulls[:, second, first] + self.intercepts
         nearest = np.sqrt(np.minimum.reduceat(distances2, ends - self.counts, axis=1))

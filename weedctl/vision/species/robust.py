@@ -42,7 +42,7 @@ def robust_features(photo: NDArray[np.uint8], mask: NDArray[np.uint8]) -> Floats
     counts = lbp_histograms(lbp_codes(grey), zones, 2)
     textures = np.sqrt(counts / (counts.sum(axis=1, keepdims=True) + FEW_PIXELS))
 
-    places = np.flatnonzero(leaf)
+    places = np.flatnonzero(leaf.view(np.bool_))  # much quicker than on bytes
     sampled = places[np.arange(min(SAMPLES, len(places))) * max(len(places), SAMPLES) // SAMPLES]
     solid = leaf.astype(np.float32)
     # Dividing by the blurred mask keeps the black round the leaf out of its shading.
