@@ -137,7 +137,7 @@ def _check(chip: SimulatedChip) -> None:
 
     expect("a member of the group gets the status", "State" in _status_as("weedctl"))
     expect("another user does not", "State" not in (said := _status_as()), said)
-    expect("a second daemon refuses to start", "already" in (said := run(PROGRAM, "run")), said)
+    expect("a second daemon refuses to start", "another daemon" in (said := run(PROGRAM, "run")), said)
     expect("it has never restarted", _unit("NRestarts") == "0")
 
     os.kill(main, signal.SIGSTOP)
