@@ -66,7 +66,7 @@ class Part(Protocol):
         """Asked before `observe`. A frame that nobody wanted, or that is gone by now, may come with no pixels."""
 
     def show(self, host_ns: int, status: Status) -> None:
-        """Five times a second, and soon after a request."""
+        """Five times a second (half that while the daemon rests), and soon after a request."""
 
     def close(self) -> None: ...
 

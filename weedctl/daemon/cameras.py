@@ -27,7 +27,8 @@ class CameraLink:
     def wants(self, trigger: Trigger, host_ns: int, is_resting: bool) -> bool:
         """Until a first frame ties the camera's count to ours, only one trigger may be under way."""
         is_needed = not trigger.metering or (self.plan.camera == "crop" and not is_resting)
-        is_due = host_ns - self._fired_ns > GLANCE_EVERY_NS
+        # At rest, nothing but an open page has a use for the row camera, and it ends the rest.
+        is_due = host_ns - self._fired_ns > GLANCE_EVERY_NS * (2 if is_resting and self.plan.camera == "row" else 1)
         return (is_needed or is_due) and self._state in ("open", "in use")
 
     def fire(self, trigger: Trigger, edge_ns: int | None, host_ns: int) -> None:

@@ -25,6 +25,7 @@ from weedctl.status import Status
 
 BATCH_EVERY_NS = 50_000_000
 RESTS_AFTER_NS = 2_000_000_000
+RESTING_SHOW_EVERY_NS = 400_000_000
 STALE_NS = 500_000_000
 PERISHABLE = (events.Arm, events.StartService, events.ServiceAlive, events.Fix)
 SIDE_REQUESTS_A_TICK = 16
@@ -209,7 +210,7 @@ class Hub:
         if self.shown.state == "service" or "board" in self.shown.problems or self._control.has_callers:
             self._stirred_ns = host_ns
         if host_ns >= self._show_ns:
-            self._show_ns = host_ns + SHOW_EVERY_NS
+            self._show_ns = host_ns + (RESTING_SHOW_EVERY_NS if self.is_resting(host_ns) else SHOW_EVERY_NS)
             self._send_journal(host_ns, self.shown)
         elif not self.is_resting(host_ns):
             self._send_journal(host_ns, None)
