@@ -36,7 +36,9 @@ class Rig:
     def serve(self):
         if self.line is not None and self.answers:
             with suppress(OSError):
-                self.board.write(os.read(self.line, 65_536), self.now_ns)
+                # The kernel passes bytes across a pty in its own time, but not past a read that finds none.
+                while data := os.read(self.line, 65_536):
+                    self.board.write(data, self.now_ns)
         self.now_ns += 10 * MS
         reply = self.board.read(self.now_ns)
         if self.line is not None and self.answers:
