@@ -119,7 +119,7 @@ class Bench:
             drives = []
             for state in self.states:
                 if state.nozzles >> nozzle & 1:
-                    joined = drives and drives[-1][1] == state.start_ns
+                    joined = drives and state.start_ns - drives[-1][1] <= valves.close_delay_ms * 1e6  # no time to shut
                     drives.append((drives.pop()[0] if joined else state.start_ns, state.end_ns))
             for on_ns, off_ns in drives:
                 flow_ns = np.array([on_ns + valves.open_delay_ms * 1e6, off_ns + valves.close_delay_ms * 1e6])

@@ -130,3 +130,10 @@ def test_features_are_ranked_by_how_well_they_separate(tmp_path):
     _, _, page = report(tmp_path, tmp_path / "log")
     assert re.findall(r"<tr><td>\d+<td>([^<]+)<td>", page) == sorted(apart, key=apart.get, reverse=True)
     assert all(f"<figcaption>{title}" in page for title in (*apart, "Grey-board level", "Row width", "Weed density"))
+
+
+@pytest.mark.parametrize("speed_m_s", [2.6, 4])
+def test_litres_count_the_flow_between_drives_too_close_for_a_valve_to_shut(tmp_path, speed_m_s):
+    drive = recorded(tmp_path / "log", pictures="none", speed_m_s=speed_m_s, length_m=12)
+    [row], _, _ = report(tmp_path, tmp_path / "log")
+    assert float(row["volume_l"]) == pytest.approx(drive.figures["litres"], rel=0.002)

@@ -33,6 +33,7 @@ class Firing:
     cursor_mm: float  # where its next pulse begins
     open_pulse: tuple[Pulse, int] | None = None  # a pulse that outlasts the last slice, and when its drive began
     drives_ns: list[tuple[int, int]] = field(default_factory=list)
+    bridged_ns: float = 0.0  # flow between drives that were too close for the valve to shut
     dropped: Reason | None = None
 
 
@@ -48,6 +49,8 @@ class Scheduler:
         self._close_lead_ns = (valves.close_delay_ms + valves.flight_ms) * 1e6
         self._drive_over_flow_ns = self._open_lead_ns - self._close_lead_ns
         self._shortest_drive_ns = max(GRID_NS, on_grid(valves.shortest_pulse_ms * 1e6 + self._drive_over_flow_ns))
+        self._close_delay_ns = valves.close_delay_ms * 1e6
+        self._off_ns = [0] * settings.nozzles.count  # when each nozzle's latest drive ends
         self._queued_ns = 0  # board time is decided up to here
         self._firing: list[Firing] = []
         self._unconfirmed: list[Firing] = []
@@ -121,6 +124,7 @@ class Scheduler:
     def record(self, firing: Firing, dropped: Reason | None) -> Shot:
         aim, drives_ns = firing.aim, firing.drives_ns
         flow_ms = sum(max(0, off_ns - on_ns - self._drive_over_flow_ns) for on_ns, off_ns in drives_ns) / 1e6
+        flow_ms += firing.bridged_ns / 1e6 if drives_ns else 0.0
         open_ns, close_ns = (drives_ns[0][0], drives_ns[-1][1]) if drives_ns else (0, 0)
         return Shot(
             nozzle=aim.nozzle,
@@ -169,11 +173,14 @@ class Scheduler:
                     return False
                 on_ns = max(on_grid(due_ns), start_ns)
                 firing.cursor_mm = pulse.next_mm
+                if (gap_ns := on_ns - self._off_ns[firing.aim.nozzle]) <= self._close_delay_ns:
+                    firing.bridged_ns += gap_ns + self._drive_over_flow_ns
             # The ground ends a pulse if the rig speeds up, which spares the crop; the dose does if it slows.
             by_ground_ns = motion.reaches_ns(pulse.end_mm - self._half_jet_mm) - self._close_lead_ns
             by_dose_ns = on_ns + pulse.flow_ms * 1e6 + self._drive_over_flow_ns
             off_ns = on_grid(max(min(by_ground_ns, by_dose_ns), on_ns + self._shortest_drive_ns, start_ns))
             firing.drives_ns.append((on_ns, min(off_ns, end_ns)))
+            self._off_ns[firing.aim.nozzle] = off_ns
             if off_ns > end_ns:
                 firing.open_pulse = pulse, on_ns
                 return True
