@@ -93,11 +93,6 @@ class VirtualBoard:
     def master(self) -> bool:
         return self._pico.master
 
-    @property
-    def next_event_ns(self) -> int:
-        """When to call `read` next, for a caller on the wall clock."""
-        return min([self._wake_ns] + [line[0][0] for line in (self._to_board, self._to_host) if line])
-
     def write(self, data: bytes, host_ns: int) -> None:
         """The host sends these bytes."""
         self.advance(host_ns)

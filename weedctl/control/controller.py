@@ -41,7 +41,6 @@ class Controller:
         self._ledger = Ledger(settings.nozzles)
         self._locator = Locator(settings, self._odometer)
         self._fence: Fence | None = None
-        self._fence_awaited = settings.position.boundary is not None
         self._service = Service(settings, self._safety, self._ledger.totals)
         self._motion = Motion(0, 0.0)
         self._frames = Frames(self._ledger.totals)
@@ -69,7 +68,7 @@ class Controller:
                 self._ledger.totals.states_dropped += event.states_dropped
                 commands += self._scheduler.confirm(self._confirmed_ns, event.states_dropped)
             case events.GroundClassified():
-                self._see(event.host_ns, event.sighting)
+                self._see(event.sighting)
             case events.LightRead():
                 if self._travel.hold is Reason.STANDING and Reason.LIFTED not in safety.conditions:
                     self._wheel_dead = event.reading.ground_moved
@@ -107,7 +106,6 @@ class Controller:
                         self._fence.move(bar)
             case events.SetBoundary():
                 self._fence = Fence(self._settings, event) if event.polygons else None
-                self._fence_awaited = self._fence is None and self._settings.position.boundary is not None
         commands += self._service.handle(event)
         self._obey_safety(event.host_ns, commands)
         if isinstance(event, events.Tick):
@@ -173,11 +171,14 @@ class Controller:
         elif was_rolling and self._odometer.stopped_dead(host_ns):
             self._wheel_dead = True  # the map is kept: the edges may only be late, which the next ones will show
         fence = self._fence
-        safety.set(Reason.NO_FIX, self._fence_awaited or (fence is not None and not self._locator.has_fix(host_ns)))
+        if fence is None:  # a configured boundary that has not arrived keeps everything dry
+            safety.set(Reason.NO_FIX, self._settings.position.boundary is not None)
+        else:
+            safety.set(Reason.NO_FIX, not self._locator.has_fix(host_ns))
         safety.set(Reason.OUTSIDE_BOUNDARY, fence is not None and not fence.holds_bar(self._motion.odo_mm))
         self._frames.expire(host_ns)
 
-    def _see(self, host_ns: int, sighting: events.Sighting) -> None:
+    def _see(self, sighting: events.Sighting) -> None:
         odo_mm = self._odometer.odo_at(sighting.exposed_ns)
         if odo_mm is None or not self._frames.accept(sighting):
             return
