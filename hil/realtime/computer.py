@@ -12,12 +12,12 @@ from pathlib import Path
 
 from weedctl.daemon.client import connect
 from weedctl.daemon.ipc.channel import Channel
-from weedctl.daemon.ipc.children import die_with_parent
 from weedctl.daemon.ipc.messages import JournalBatch, JournalEntry
 from weedctl.daemon.requests import Follow, Reply
 from weedctl.errors import RunError
 from weedctl.messages.plugins import Request, stamped
 from weedctl.messages.status import Status
+from weedctl.process import die_with_parent
 
 PROGRAM = (sys.executable, "-c", "from weedctl.cli.main import main; main(prog_name='weedctl')")
 CONNECT_EVERY_NS = 100_000_000

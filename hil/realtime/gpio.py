@@ -9,8 +9,11 @@ import struct
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import astuple
 
 from weedctl.config.schema.devices import Gpio
 from weedctl.devices.gpio.encoder import FORWARD_LEVELS
@@ -30,14 +33,14 @@ def _send(connection: socket.socket, changes: Sequence[Edge]) -> None:
     """Like the kernel's buffer, a full socket loses edges, and their numbers show it."""
     for at in range(0, len(changes), _PACKET_CHANGES):
         with suppress(BlockingIOError):
-            connection.send(b"".join(_CHANGE.pack(*change) for change in changes[at : at + _PACKET_CHANGES]))
+            connection.send(b"".join(_CHANGE.pack(*astuple(change)) for change in changes[at : at + _PACKET_CHANGES]))
 
 
 def _receive(connection: socket.socket) -> list[Edge]:
     changes: list[Edge] = []
     with suppress(BlockingIOError):
         while packet := connection.recv(_PACKET_CHANGES * _CHANGE.size):
-            changes += map(Edge._make, _CHANGE.iter_unpack(packet))
+            changes += starmap(Edge, _CHANGE.iter_unpack(packet))
         if not changes:
             raise OSError("the simulated rig has gone")
     return changes

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from weedctl.config.schema.boom import Broker
-from weedctl.daemon.ipc.children import die_with_parent
 from weedctl.errors import RunError
 from weedctl.files import put_file
 from weedctl.install.broker import broker_config, hashed_login, new_password
+from weedctl.process import die_with_parent
 
 LOOPBACK = "127.0.0.1"
 READ_BYTES = 1 << 18

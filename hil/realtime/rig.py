@@ -32,7 +32,7 @@ from weedctl.messages.status import Status
 STEP_S = 0.002
 # The board shuts its valves after 90 ms of silence, and a resting daemon ticks only every 40 ms.
 STALL_NS = {"test rig": 50_000_000, "daemon": 80_000_000}
-RESTING_GAPS_NS = range(80_000_000, 160_000_000)  # it then journals one tick in three, or two as the rest begins
+RESTING_GAPS_NS = range(80_000_000, 400_000_000)  # it then journals one tick in nine, or sooner as the rest ends
 REQUIRED_SOURCES = frozenset({"crop-camera", "row-camera", "encoder", "perception", "side", "computer", "broker"})
 
 

@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from weedctl.devices.gpio.encoder import FORWARD_LEVELS, Encoder
 from weedctl.devices.lines import Edge
@@ -22,7 +23,7 @@ def wheel(steps, period_ns=MS // 2, knows_levels=True):
 
 def renumbered(edges):
     """As when the kernel itself never saw the missing edges."""
-    return [edge._replace(number=number) for number, edge in enumerate(edges, 1)]
+    return [replace(edge, number=number) for number, edge in enumerate(edges, 1)]
 
 
 class Count:
@@ -94,7 +95,7 @@ def test_edges_that_the_kernel_missed_never_pass_for_distance(seed):
     """A line that changes twice before its interrupt is served gives one event, with the level it has by then."""
     edges = wheel([1] * 100)
     at = random.Random(seed).randrange(10, 80)
-    edges[at] = edges[at]._replace(high=edges[at + 2].high)
+    edges[at] = replace(edges[at], high=edges[at + 2].high)
     del edges[at + 2]
     count = Count(renumbered(edges))
     assert count.lost

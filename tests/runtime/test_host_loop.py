@@ -61,7 +61,7 @@ def test_it_rests_once_the_wheel_has_stood_and_the_first_edge_wakes_it():
     bench = Bench(lambda profile: profile.hold(7).change(1, 1).hold(5))
     bench.run(10)
     assert tick_periods_ms(bench, 0, 2) == {10}
-    assert tick_periods_ms(bench, 2.5, 8) == {120}
+    assert tick_periods_ms(bench, 2.5, 8) == {360}
     assert tick_periods_ms(bench, 8.15, 10) == {10}
     resting = [frame.camera for host_ns, frame in bench.told(Frame) if 3 < host_ns / 1e9 < 8]
     assert 4 <= resting.count("crop") <= 5

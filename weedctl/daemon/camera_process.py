@@ -9,12 +9,14 @@ from weedctl.daemon.ipc.children import Parent
 from weedctl.daemon.ipc.frame_buffer import FrameBuffer
 from weedctl.daemon.ipc.messages import CameraFailed, CameraOpen, CameraSetup, Fire, ToCamera
 from weedctl.devices.cameras.interface import CameraError, OpenCamera, failing_as, load_driver
+from weedctl.process import keep_freed_memory
 
 LOOK_AGAIN_S = 0.5
 STUCK_AFTER_S = 10
 
 
 def main() -> None:
+    keep_freed_memory()
     parent = Parent(ToCamera, STUCK_AFTER_S)
     setup: CameraSetup = parent.setup()
     driver = camera = None

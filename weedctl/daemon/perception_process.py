@@ -16,13 +16,14 @@ from typing import NoReturn
 
 from weedctl.config.boom import units_of
 from weedctl.config.schema.settings import Settings
-from weedctl.daemon.ipc.children import Parent, die_with_parent, name_process
+from weedctl.daemon.ipc.children import Parent
 from weedctl.daemon.ipc.frame_buffer import FrameBuffers
 from weedctl.daemon.ipc.messages import Perceived, PerceptionSetup, ToPerception, WarmUpSetup
 from weedctl.daemon.spawner_process import serve
 from weedctl.messages.perception import BufferedFrame
 from weedctl.messages.plugins import PerceptionStarted
 from weedctl.offline.species.model_file import build_perception
+from weedctl.process import die_with_parent, name_process
 
 STUCK_AFTER_S = 20
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
 from typing import NamedTuple, Protocol
 
+import msgspec
+
 from weedctl.errors import InputError
 
 DRIVER_GROUP = "weedctl.gpio_drivers"
@@ -13,7 +15,7 @@ BUILT_IN = (
 )
 
 
-class Edge(NamedTuple):
+class Edge(msgspec.Struct, frozen=True, order=True, gc=False):
     number: int
     """Counts from 1 over all watched lines. A number that never comes is an edge that was lost."""
     host_ns: int

@@ -56,7 +56,7 @@ PUBLISH_EVERY_NS = 50_000_000
 STATUS_EVERY_NS = 200_000_000
 RESTS_AFTER_NS = 2_000_000_000
 RESTING_TICK_NS = 40_000_000  # well inside the silence that the board allows, and a press of the arm button
-RESTING_TICKS_A_DECISION = 3  # the controller still hears each event at once
+RESTING_TICKS_A_DECISION = 9  # a third of the wait for a frame; the controller still hears each event at once
 RESTING_STATUS_EVERY_NS = 400_000_000
 CHECK_CAMERA_EVERY_NS = 900_000_000  # with no other need for a frame, one still shows that the camera is there
 RESULT_NS = 1_000_000  # leaves time for a light reading ahead of a frame
@@ -143,7 +143,7 @@ class HostLoop:
         self._queues = {unit.index: PerceptionQueue(devices.perceive) for unit in units}
         self._results: deque[ClassifiedFrame | LightReading | events.ForgetWeeds] = deque()
         self._planning_ns = 0  # the longest that a frame has lately taken
-        self._ticks = self._publish_ns = self._status_ns = 0
+        self._undecided_ticks = self._publish_ns = self._status_ns = 0
         self._shown = self.controller.status()
         self._last_activity_ns = devices.now_ns()
 
@@ -176,9 +176,10 @@ class HostLoop:
             self._hear_other_computers()
         # After the edges, so that the odometer has reached the moment of each exposure.
         self._plan(started_ns + self._tick_ns // 2)
-        self._ticks += 1
+        self._undecided_ticks += 1
         needs_each_tick = not self._is_resting(started_ns) or self.controller.safety.is_timing_a_press
-        if needs_each_tick or self._ticks % RESTING_TICKS_A_DECISION == 0:
+        if needs_each_tick or self._undecided_ticks == RESTING_TICKS_A_DECISION:
+            self._undecided_ticks = 0
             self.deliver(events.Tick(devices.now_ns()))
         devices.keep_board_alive()
         for request in requests:

@@ -13,12 +13,12 @@ from numba.core import event
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from weedctl.process import keep_freed_memory
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 ONCE = "Compiling for this computer, once. It takes 20 seconds on a PC, and longer on a Raspberry Pi."
 EACH_TIME = "Compiling for this computer. To wait only once, set NUMBA_CACHE_DIR to a folder that you can write to."
-
-KEPT_BLOCK_BYTES = 16 << 20
 
 
 class _Notice(event.Listener):
@@ -88,9 +88,7 @@ def tune_process() -> None:
     # Worker threads gain little on pictures this small, and would take the cores that time the valves.
     cv2.setNumThreads(1)
     threadpool_limits(1)
-    # glibc hands large blocks back to the kernel, and faulting them in again costs more than rectifying a frame.
-    # Freeing one block raises that threshold to its size (see M_MMAP_THRESHOLD in mallopt(3)).
-    np.empty(KEPT_BLOCK_BYTES, np.uint8)
+    keep_freed_memory()
 
 
 @fast_kernel

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from weedctl.config.schema.settings import Settings
 from weedctl.messages.perception import Frame, Row, Trigger
+from weedctl.process import die_with_parent
 from weedctl.vision.classifiers.adaptive.graph import link_up
 from weedctl.vision.classifiers.adaptive.leaves import Leaves, find_leaves, measure
 from weedctl.vision.classifiers.adaptive.model import load_model
@@ -75,7 +76,7 @@ def warm_up(settings: Settings, factory: ClassifierFactory, meanwhile: Callable[
 
 
 def _start_helpers(queue: int, stack: ExitStack) -> Iterator[subprocess.Popen[bytes]]:
-    command = [sys.executable, "-m", __name__]
+    command = [sys.executable, "-m", __name__, str(os.getpid())]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
     for _ in range(min((os.cpu_count() or 1) - 1, MOST_HELPERS)):
         yield (helper := subprocess.Popen(command, env=environment, stdin=queue, stderr=subprocess.DEVNULL))
@@ -168,6 +169,9 @@ def sketch_rows(settings: Settings) -> NDArray[np.uint8]:
 
 
 if __name__ == "__main__":
+    die_with_parent()
+    if os.getppid() != int(sys.argv[1]):  # it went while this process was starting
+        sys.exit(1)
     gc.disable()
     for taken in _steps_from(sys.stdin.fileno()):
         taken(Settings(), *_sketch())

@@ -1,6 +1,5 @@
 """Both ends of the tie between the timing process and a child process."""
 
-import ctypes
 import logging
 import os
 import signal
@@ -20,7 +19,6 @@ STABLE_AFTER_NS = 10_000_000_000  # a child that lived this long is no part of a
 LEAVING_NS = 2_000_000_000
 
 MOST_UNSENT_BYTES = 1 << 24
-PR_SET_PDEATHSIG, PR_SET_NAME = 1, 15
 
 
 class Child:
@@ -106,15 +104,6 @@ class Child:
                 self._process.exit_status(0.2)  # one that is stuck in a driver cannot even be killed
             self._process.close()
             self._process = None
-
-
-def die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
-def name_process(name: str) -> None:
-    """As `ps` and `top` show it. A forked process has its parent's command line."""
-    ctypes.CDLL(None).prctl(PR_SET_NAME, name.encode())
 
 
 class Parent:
