@@ -32,7 +32,7 @@ from weedctl.messages.status import Status
 STEP_S = 0.002
 # The board shuts its valves after 90 ms of silence, and a resting daemon ticks only every 40 ms.
 STALL_NS = {"test rig": 50_000_000, "daemon": 80_000_000}
-RESTING_GAPS_NS = range(80_000_000, 400_000_000)  # it then journals one tick in nine, or sooner as the rest ends
+RESTING_GAPS_NS = range(320_000_000, 400_000_000)  # it then journals one tick in nine
 REQUIRED_SOURCES = frozenset({"crop-camera", "row-camera", "encoder", "perception", "side", "computer", "broker"})
 
 
@@ -64,6 +64,7 @@ class TestRig:
         self.rig_ns = 0
         self.longest_pause_ns = 0  # between two steps of the rig, which is not the daemon's doing
         self.last_status: Status | None = None  # the lead's, even if it has died since
+        self._last_gap_ns: dict[tuple[str, int], int] = {}
         self._last_ran_ns: dict[tuple[str, int], int] = {}
         self._cut: set[int] = set()  # by a fault
         self._broker_stops = any(fault.name == "broker-lost" and fault.unit is None for fault in world.faults)
@@ -174,7 +175,9 @@ class TestRig:
     def _note_stall(self, who: str, number: int, host_ns: int, may_rest: bool = False) -> int:
         gap_ns = host_ns - self._last_ran_ns.get((who, number), host_ns)
         self._last_ran_ns[who, number] = host_ns
-        if gap_ns >= STALL_NS[who] and not (may_rest and gap_ns in RESTING_GAPS_NS):
+        has_woken = self._last_gap_ns.get((who, number), 0) in RESTING_GAPS_NS and gap_ns < RESTING_GAPS_NS.start
+        self._last_gap_ns[who, number] = gap_ns
+        if gap_ns >= STALL_NS[who] and not (may_rest and (gap_ns in RESTING_GAPS_NS or has_woken)):
             with self.config.with_name("stalls").open("a") as stalls:
                 print(host_ns, f"the {who} stalled for {gap_ns / 1e6:.0f} ms", file=stalls)
         return gap_ns
