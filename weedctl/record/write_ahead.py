@@ -92,7 +92,8 @@ class WriteAhead:
             self._is_due.clear()
             is_last = self._is_closing
             if steps := [self._waiting.popleft() for _ in range(len(self._waiting))]:
-                body = zlib.compress(codec.encode(steps), 1)
+                plain = codec.encode(steps)
+                body = zlib.compress(plain, 0 if len(plain) < BLOCK_BYTES // 2 else 1)  # either fills a whole block
                 data = PREFIX.pack(MARK, len(body), zlib.crc32(body)) + body
                 yield data + bytes(-len(data) % BLOCK_BYTES)
 
