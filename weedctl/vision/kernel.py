@@ -73,6 +73,12 @@ def read_only(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return frozen
 
 
+def pointer_into(context: Any, builder: Any, signature: Any, arguments: Any, array: int, index: Any, kind: Any) -> Any:
+    """For an intrinsic: the place in its argument number `array` at a flat `index`, as a pointer to `kind`."""
+    data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+    return builder.bitcast(builder.gep(data, [index]), kind.as_pointer())
+
+
 def _jit(function: Function, fastmath: bool | set[str]) -> Function:
     """The GIL is released so that a kernel never delays another thread."""
     options: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": fastmath}

@@ -1,5 +1,6 @@
 """Bilinear sampling, by a fixed map or on a square grid. Both are at least twice as quick as OpenCV's."""
 
+from functools import partial
 from typing import Any
 
 import cv2
@@ -9,7 +10,7 @@ from numba.core import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from weedctl.vision.kernel import fast_kernel, read_only
+from weedctl.vision.kernel import fast_kernel, pointer_into, read_only
 
 SHARE_BITS, GRID_SHARE_BITS = 7, 8  # the fixed point of `Remap` and of `Rescale`
 WHOLE, GRID_WHOLE = 1 << SHARE_BITS, 1 << GRID_SHARE_BITS
@@ -134,9 +135,7 @@ def _spell_out_blend(_: Any, line: Any, depth: Any, lefts: Any, right: Any, x: A
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def pointer(array: int, index: Any, kind: Any) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
-            return builder.bitcast(builder.gep(data, [index]), kind.as_pointer())
+        pointer = partial(pointer_into, context, builder, signature, arguments)
 
         def pick(vector: Any, places: list[int]) -> Any:
             """The bytes at these places. One past the end gives 0."""

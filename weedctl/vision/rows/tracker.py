@@ -7,7 +7,6 @@ so the uneven gap between two passes of the drill misplaces no row.
 import math
 from bisect import bisect_left
 from itertools import pairwise
-from statistics import fmean
 
 import numpy as np
 from msgspec.structs import replace
@@ -55,9 +54,9 @@ class RowTracker:
         off_mm = [abs(estimate.shift_mm) for estimate in found]
         if min(off_mm) > MOST_OFF_COURSE_MM or max(off_mm) > MOST_OFF_PATTERN_MM:
             return None
-        slope = fmean(estimate.slope for estimate in found)
+        slope = sum(estimate.slope for estimate in found) / len(found)
         lines_mm = self._lines_mm(view, slices, estimates, slope)
-        confidence = fmean(estimate.confidence for estimate in found)
+        confidence = sum(estimate.confidence for estimate in found) / len(found)
         return Row(min(lines_mm, key=abs), math.degrees(math.atan(slope)), confidence, lines_mm=lines_mm)
 
     def _advance(self, view: GroundView) -> float:

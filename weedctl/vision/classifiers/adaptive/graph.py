@@ -1,13 +1,17 @@
 """The links along which segments tell each other what they are. This is how a pale tip is kept with its plant."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from weedctl.vision.classifiers.adaptive.features import APPEARANCE, LIGHT, SIZE
 from weedctl.vision.classifiers.adaptive.neighbours import Neighbours
-from weedctl.vision.kernel import fast_kernel
+from weedctl.vision.kernel import fast_kernel, pointer_into
 from weedctl.vision.view import Float32s
 
 KINDS = ("touching", "clustered", "apart", "aligned", "alike")
@@ -68,11 +72,27 @@ def link_up(neighbours: Neighbours, leaf_mm2: Float32s, appearance: Float32s) ->
 def hear(graph: Graph, said: Float32s) -> Float32s:
     """For each node, the weighted mean of what its neighbours say. Both have a row a segment, and `WORDS` a kind."""
     heard = np.zeros_like(said)
-    words, sums = said.ravel(), heard.ravel()
     for pair in range(len(graph.pairs)):
         i, j = WORDS * np.uint32(graph.pairs[pair, 0]), WORDS * np.uint32(graph.pairs[pair, 1])
-        to_i, to_j = graph.shares[pair, 0], graph.shares[pair, 1]
-        for k in range(WORDS):
-            sums[i + k] += to_i * words[j + k]
-            sums[j + k] += to_j * words[i + k]
+        _add_words(heard, i, said, j, graph.shares[pair, 0])
+        _add_words(heard, j, said, i, graph.shares[pair, 1])
     return heard
+
+
+def _spell_out_sum(_: Any, sums: Any, to: Any, words: Any, start: Any, share: Any) -> Any:
+    """Adds a `share` of the `WORDS` from `start` to the sums from `to`. The compiler would take them one by one."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(ir.FloatType(), WORDS)
+        pointer = partial(pointer_into, context, builder, signature, arguments)
+        target, source = pointer(0, arguments[1], vector), pointer(2, arguments[3], vector)
+        shares = vector(None)
+        for word in range(WORDS):
+            shares = builder.insert_element(shares, arguments[4], ir.IntType(32)(word))
+        total = builder.fadd(builder.load(target, align=4), builder.fmul(builder.load(source, align=4), shares))
+        builder.store(total, target, align=4)
+
+    return types.void(sums, to, words, start, share), emit
+
+
+_add_words: Any = intrinsic(_spell_out_sum)

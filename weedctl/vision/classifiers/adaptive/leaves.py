@@ -52,7 +52,7 @@ def find_leaves(measured: Measured, model: Model) -> Leaves:
     leaf_odds = model.odds("leaf", inputs, len(features))
     leaf_mm2 = segments.area_mm2 * np.maximum(chance(leaf_odds), LEAST_LEAF)
     cluster_mm2 = leaf_mm2 + total(neighbours.clustered, leaf_mm2)
-    appearance = np.stack([features, around])[..., : len(APPEARANCE)] / model.spreads
+    appearance = np.array([features, around])[..., : len(APPEARANCE)] / model.spreads
     return Leaves(
         measured,
         neighbours,

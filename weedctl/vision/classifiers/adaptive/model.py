@@ -46,15 +46,13 @@ class Network:
 
     def __init__(self, stored: StoredNetwork) -> None:
         self.names = tuple(stored.ranges)
-        self._least, self._most = np.array(list(stored.ranges.values()), np.float32).T[..., None]
+        self._ranges = np.array(list(stored.ranges.values()), np.float32)
         self._layers = [(np.array(w, np.float32).T.copy(), np.array(b, np.float32)) for w, b in stored.layers]
         self._rounds = [Round(*(np.array(part, np.float32) for part in parts)) for parts in stored.rounds]
 
     def odds(self, inputs: Inputs, count: int, graph: Graph | None = None) -> Float32s:
-        values = tabulate(inputs, self.names, count)
         # Beyond what it was fitted on, a network would only guess.
-        np.minimum(np.maximum(values, self._least, out=values), self._most, out=values)
-        values = values.T
+        values = _clipped(tabulate(inputs, self.names, count), self._ranges).T
         for weights, biases in self._layers[:-1]:
             values = _rectified(values @ weights, biases)
         for say, by_heard, by_own, biases in self._rounds:
@@ -62,6 +60,17 @@ class Network:
             values += _rectified(hear(graph, values @ say) @ by_heard + values @ by_own, biases)
         weights, biases = self._layers[-1]
         return np.asarray(values @ weights[:, 0] + biases)
+
+
+@fast_kernel
+def _clipped(table: Float32s, ranges: Float32s) -> Float32s:
+    """A NaN stays one, so that a damaged memory shows in the odds."""
+    for row in range(len(table)):
+        least, most = ranges[row, 0], ranges[row, 1]
+        for i in range(table.shape[1]):
+            value = table[row, i]
+            table[row, i] = least if value < least else most if value > most else value
+    return table
 
 
 @fast_kernel

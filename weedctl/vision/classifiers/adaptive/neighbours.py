@@ -39,54 +39,58 @@ class Neighbours(NamedTuple):
 
 
 def find_neighbours(segments: Segments) -> Neighbours:
-    pairs, strengths, counts = _near_pairs(segments)
-    links = (Links(pairs[kind, :count], strengths[kind, :count]) for kind, count in enumerate(counts))
-    return Neighbours(Links(segments.pairs, segments.contact_mm), *links)
+    pairs = _near_pairs(segments.x_mm, segments.y_mm, segments.peak_row)
+    strengths = _strengths(pairs, segments.x_mm, segments.y_mm, segments.moments_mm2, segments.blob)
+    return Neighbours(Links(segments.pairs, segments.contact_mm), *(Links(*_linked(pairs, own)) for own in strengths))
 
 
 @fast_kernel
-def _near_pairs(segments: Segments) -> tuple[NDArray[np.int32], Float32s, NDArray[np.int64]]:
-    count, moments, x_mm, y_mm = len(segments.blob), segments.moments_mm2, segments.x_mm, segments.y_mm
-    room = MOST_PAIRS * count
-    pairs, nearness = np.empty((4, room, 2), np.int32), np.empty((4, room), np.float32)
-    is_thin = (moments[:, 0] - moments[:, 1]) ** 2 + 4 * moments[:, 2] ** 2 > (
-        THIN * (moments[:, 0] + moments[:, 1])
-    ) ** 2
-    candidates = np.empty(count, np.int32)
-    counts, last = np.zeros(4, np.int64), 0
-
-    def link(kind: int, i: int, j: int, strength: float) -> None:
-        at = counts[kind]
-        pairs[kind, at, 0], pairs[kind, at, 1], nearness[kind, at] = i, j, strength * strength
-        counts[kind] += strength > 0
-
+def _near_pairs(x_mm: Float32s, y_mm: Float32s, peak_row: NDArray[np.int32]) -> NDArray[np.int32]:
+    count, found, last = len(x_mm), np.uint64(0), 0
+    pairs = np.empty(((MOST_PAIRS + 1) * count, 2), np.int32)
     for i in range(count):
-        while last < count and (segments.peak_row[last] - segments.peak_row[i]) * CELL_MM <= CLUSTER_MM:
+        while last < count and (peak_row[last] - peak_row[i]) * CELL_MM <= CLUSTER_MM:
             last += 1
-        found = 0
+        x, y = x_mm[i], y_mm[i]
         for j in range(np.uint64(i + 1), np.uint64(last)):  # no branch, as most of them are far to the side
-            candidates[np.uint64(found)] = j
-            found += (x_mm[j] - x_mm[i]) ** 2 + (y_mm[j] - y_mm[i]) ** 2 < np.float32(CLUSTER_MM**2)
-        if max(counts[0], counts[2], counts[3]) + found >= room:
+            pairs[found, 0], pairs[found, 1] = i, j
+            found += np.uint64((x_mm[j] - x) ** 2 + (y_mm[j] - y) ** 2 < np.float32(CLUSTER_MM**2))
+        if found >= MOST_PAIRS * count:
             break
-        for j in candidates[:found]:
-            dx, dy = x_mm[j] - x_mm[i], y_mm[j] - y_mm[i]
-            apart_mm2 = dx * dx + dy * dy + np.float32(1e-3)
-            is_joined = segments.blob[i] == segments.blob[j]
-            if is_joined:
-                link(0, i, j, 1 - apart_mm2 / CLUSTER_MM**2)
-                link(1, i, j, 1 - apart_mm2 / CLOSE_MM**2)
-                if not (is_thin[i] and is_thin[j]):
-                    continue
-            gap_mm, lengthways = math.sqrt(apart_mm2), 1.0
-            for k in (i + 0, j + 0):
-                towards = moments[k, 0] * dx * dx + moments[k, 1] * dy * dy + 2 * moments[k, 2] * dx * dy
-                gap_mm -= OUTLINE * math.sqrt(abs(towards) / apart_mm2)
-                lengthways *= towards / (apart_mm2 * (moments[k, 0] + moments[k, 1]))
-            gap = max(gap_mm, 0) / WIDEST_GAP_MM
-            link(2, i, j, (1 - gap) * (not is_joined))
-            link(3, i, j, (1 - gap / 4) * lengthways * (lengthways > LEAST_ALIGNED))
-    return pairs, nearness, counts
+    return pairs[:found]
+
+
+@fast_kernel
+def _strengths(
+    pairs: NDArray[np.int32], x_mm: Float32s, y_mm: Float32s, moments: Float32s, blob: NDArray[np.int32]
+) -> Float32s:
+    """The root of each pair's strength, with a row for each of `Neighbours` after the first."""
+    f32, roots = np.float32, np.empty((4, len(pairs)), np.float32)
+    for pair in range(len(pairs)):
+        i, j = np.uint32(pairs[pair, 0]), np.uint32(pairs[pair, 1])
+        dx, dy, is_joined = x_mm[j] - x_mm[i], y_mm[j] - y_mm[i], blob[i] == blob[j]
+        apart_mm2 = dx * dx + dy * dy + f32(1e-3)
+        gap_mm, lengthways, are_thin = f32(math.sqrt(apart_mm2)), f32(1), True
+        for k in (i, j):
+            xx, yy, xy = moments[k, 0], moments[k, 1], moments[k, 2]
+            towards = (xx * dx * dx + yy * dy * dy + f32(2) * xy * dx * dy) / apart_mm2
+            gap_mm, lengthways = gap_mm - f32(OUTLINE) * math.sqrt(abs(towards)), lengthways * towards / (xx + yy)
+            are_thin &= (xx - yy) ** 2 + f32(4) * xy * xy > (f32(THIN) * (xx + yy)) ** 2
+        gap = max(float(gap_mm), 0.0) / WIDEST_GAP_MM
+        roots[0, pair] = (1 - apart_mm2 / CLUSTER_MM**2) * is_joined
+        roots[1, pair] = (1 - apart_mm2 / CLOSE_MM**2) * is_joined
+        roots[2, pair] = (1 - gap) * (not is_joined)
+        roots[3, pair] = (1 - gap / 4) * lengthways * ((lengthways > LEAST_ALIGNED) & (are_thin | (not is_joined)))
+    return roots
+
+
+@fast_kernel
+def _linked(pairs: NDArray[np.int32], roots: Float32s) -> tuple[NDArray[np.int32], Float32s]:
+    kept, strengths, found = np.empty(pairs.shape, np.int32), np.empty(len(pairs), np.float32), np.uint64(0)
+    for pair in range(len(pairs)):
+        kept[found, 0], kept[found, 1], strengths[found] = pairs[pair, 0], pairs[pair, 1], roots[pair] ** 2
+        found += np.uint64(roots[pair] > 0)
+    return kept[:found], strengths[:found]
 
 
 @fast_kernel

@@ -78,7 +78,7 @@ class Position:
             self.off_mm, leaves.leaf_mm2, columns_off_mm, *lengths_mm, memory.across
         )
         x_mm = segments.x_mm
-        places = np.stack([x_mm, x_mm * x_mm + segments.moments_mm2[:, 0], segments.y_mm], 1)
+        places = np.array([x_mm, x_mm * x_mm + segments.moments_mm2[:, 0], segments.y_mm]).T.copy()
         self._line_mm = x_mm - self.off_mm  # offsets cannot be averaged: midway between two rows they change sign
         areas, sides_mm = (leaves.leaf_mm2, leaves.blob_mm2), (float(measured.left_mm), float(measured.right_mm))
         table, self.blob_off_mm, self.reaches_in, self._blob_y_mm, self._is_plant = _locate(
