@@ -16,9 +16,8 @@ from weedctl.config.schema.settings import Settings
 from weedctl.errors import InputError
 from weedctl.files import read_secret
 from weedctl.messages.base import Message
-from weedctl.messages.events import EVERY_TICK
 from weedctl.messages.perception import Frame
-from weedctl.messages.plugins import Problem, Submit
+from weedctl.messages.plugins import RECORDER_ONLY, Problem, Submit
 from weedctl.messages.status import Status
 
 
@@ -66,7 +65,7 @@ class CabPage:
         return page_url(self._address, self._server.port, self._secret) if self._server and not self.problem else None
 
     def observe(self, host_ns: int, message: Message) -> None:
-        if type(message) not in EVERY_TICK:
+        if type(message) not in RECORDER_ONLY:
             for listener in (self._controls, self.state, self._service, self._pictures, self._fields):
                 listener.observe(message)
             self.remote.observe(message)

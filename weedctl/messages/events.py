@@ -233,7 +233,7 @@ ControllerEvent = (
 
 
 EVERY_TICK = frozenset({Tick, EncoderEdges})
-"""These are most of the journal, and only replay has a use for them."""
+"""Only replay has a use for these."""
 
 
 def unit_of(message: Message) -> int | None:

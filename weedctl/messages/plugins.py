@@ -7,7 +7,8 @@ import msgspec
 
 from weedctl.messages import events
 from weedctl.messages.base import Message, UnitMessage
-from weedctl.messages.perception import Frame, NewField, Recall, SetSensitivity, Specimen
+from weedctl.messages.commands import QueueValves, SpraySoFar
+from weedctl.messages.perception import Exposure, Frame, LightReading, NewField, Recall, SetSensitivity, Specimen
 from weedctl.messages.status import Status
 
 Stream = Literal["control", "perception"]
@@ -74,11 +75,23 @@ Submit = Callable[[Request], None]
 """Any thread may call it, and it does not wait. It fills in `host_ns`, so pass 0."""
 
 
+RECORDER_ONLY = events.EVERY_TICK | {
+    events.BoardReport,
+    events.GroundClassified,
+    events.LightRead,
+    Exposure,
+    LightReading,
+    QueueValves,
+    SpraySoFar,
+}
+"""These are most of the journal, and the daemon gives them to no other plugin."""
+
+
 class Plugin(Protocol):
     """The recorder or the cab page. One thread calls every plugin, so one that waits holds up the others."""
 
     def observe(self, host_ns: int, message: Message) -> None:
-        """Each event as it was delivered, then the commands that it brought. Only the recorder needs `EVERY_TICK`."""
+        """Each event as it was delivered, then the commands that it brought. See `RECORDER_ONLY`."""
 
     def wants_pixels(self, frame: Frame) -> bool:
         """Asked before `observe`. A frame that nobody wanted, or that is gone by now, may come with no pixels."""

@@ -19,9 +19,8 @@ from weedctl.daemon.ipc.frame_buffer import FrameBuffers
 from weedctl.daemon.ipc.messages import AuxiliarySetup, JournalBatch, ToAuxiliary, Watching
 from weedctl.messages.base import Message, UnitMessage
 from weedctl.messages.commands import ServiceRun, StateChanged
-from weedctl.messages.events import EVERY_TICK
 from weedctl.messages.perception import BufferedFrame, Frame
-from weedctl.messages.plugins import Missed, Plugin, Problem, Request, Stream, Submit, stamped
+from weedctl.messages.plugins import RECORDER_ONLY, Missed, Plugin, Problem, Request, Stream, Submit, stamped
 from weedctl.messages.reasons import words_for
 from weedctl.messages.status import Status
 from weedctl.record.learned import LearningKeeper
@@ -96,7 +95,7 @@ def tell(plugins: list[IsolatedPlugin], batch: JournalBatch, buffers: FrameBuffe
             is_watched |= bool(is_wanted)
             message = (buffers.load(message) if is_wanted else None) or message.frame
         messages.append((entry.host_ns, message))
-    news = [timed for timed in messages if type(timed[1]) not in EVERY_TICK]
+    news = [timed for timed in messages if type(timed[1]) not in RECORDER_ONLY]
     for plugin in plugins:
         plugin.observe(messages if plugin.name == RECORDER else news, numbers)
     if batch.status:

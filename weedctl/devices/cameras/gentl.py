@@ -17,7 +17,7 @@ from weedctl.devices.cameras.interface import CameraError, failing_as, not_found
 
 BUFFERS, FEWEST_BUFFERS = 6, 3
 USBFS_BYTES = 16_000_000  # what Linux lets all USB cameras' buffers take, unless told otherwise
-WAIT_MS = 10
+WAIT_MS = 15  # the reference camera's frame comes within one wait
 
 
 class SensorImage(NamedTuple):

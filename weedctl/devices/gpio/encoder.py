@@ -26,7 +26,7 @@ class Encoder:
         self._run_ns: deque[int] = deque(maxlen=RUN_STEPS)  # the latest steps that went the same way
         self._direction = 0
         self._repeated = False
-        self._steps: list[tuple[int, int]] = []
+        self._steps: dict[int, int] = {}  # by their times
         self._miscounted = False
         self.blind = True
         """The lines' levels are not known, so nothing is counted. A driver without levels stays so until `settle`."""
@@ -46,10 +46,10 @@ class Encoder:
                 self._take(edge, missed)
         batch = None
         if self._steps or self._lost:
-            times, steps = zip(*self._steps, strict=True) if self._steps else ((), ())
+            times, steps = tuple(self._steps), tuple(self._steps.values())
             batch = EncoderEdges(max(host_ns, self._stamped_ns), times, steps, self._lost)
         miscounted = self._miscounted
-        self._steps, self._lost, self._miscounted = [], 0, False
+        self._steps, self._lost, self._miscounted = {}, 0, False
         return batch, miscounted
 
     def settle(self, levels: dict[int, bool]) -> None:
@@ -132,9 +132,9 @@ class Encoder:
         if steps != self._direction:
             self._run_ns.clear()
         self._direction = direction
-        self._stamped_ns = max(host_ns, self._stamped_ns + 1)
-        self._run_ns.append(self._stamped_ns)
-        self._steps.append((self._stamped_ns, steps))
+        self._stamped_ns = stamped_ns = host_ns if host_ns > self._stamped_ns else self._stamped_ns + 1
+        self._run_ns.append(stamped_ns)
+        self._steps[stamped_ns] = steps
 
     def give_up(self) -> None:
         self._miscounted = self.blind = True
