@@ -109,15 +109,14 @@ def situations(data: Path) -> Rows:
 
 
 def species(data: Path) -> Rows:
-    yield "Of 12 species", "%"
+    yield "Species trained", "Named rightly, %", "And confidently enough to spray", "Untrained plants that pass"
     with tempfile.TemporaryDirectory() as scratch:
         for features in ("robust", "k-flbpcm"):
             options = "--features", features, "--json", "--out", Path(scratch, "confusion.png")
             scores = json.loads(run(WEEDCTL, "species", "evaluate", data / "seedlings", *options))
-            yield f"Named rightly with `{features}` features, in five folds", f"{scores['accuracy_pct']:.1f}"
+            yield f"All 12, `{features}` features, five folds", f"{scores['accuracy_pct']:.1f}", "", ""
     told = run(sys.executable, "-m", "benchmarks.species", data / "seedlings", "--untrained-only")
-    yield "Named rightly and confidently enough to spray", *find(r"and with 0.9 confidence: ([\d.]+)", told)
-    yield "Taken for another with that confidence, when left out of training", *find(r"untrained.*: ([\d.]+)", told)
+    yield from find(r"(\d+) species: ([\d.]+)% named rightly, ([\d.]+)% with .* ([\d.]+)% of untrained", told)
 
 
 def simulated(_data: Path) -> Rows:

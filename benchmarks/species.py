@@ -1,23 +1,23 @@
 """A species model's speed and robustness. Argument: a folder of photos for each species.
 
 Run it from the project's root as `python -m benchmarks.species DIR`. With `--untrained-only` after DIR, it only
-measures how often an untrained species passes for a trained one. With `--fit`, it fits the weights behind that.
+measures how often an untrained species passes for a trained one. With `--fit`, it fits the prior behind that.
 """
 
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
-from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, QuantileRegressor
 
 from hil.devices.optics import CropOptics
 from hil.field.drawn import DrawnField
@@ -31,16 +31,21 @@ from weedctl.messages.perception import Frame, Trigger
 from weedctl.offline.species.samples import Sample, labelled_photos, measure_photos, read_plant, sample_of
 from weedctl.offline.species.training import fit, stratified_folds
 from weedctl.vision.classifiers.methods import choose_method
-from weedctl.vision.classifiers.species.familiarity import FITTED, Weighing, Weighings
+from weedctl.vision.classifiers.species.familiarity import FITTED, Prior, Weighing
 from weedctl.vision.classifiers.species.features import measure
 from weedctl.vision.classifiers.species.model import Recipe
 from weedctl.vision.kernel import tune_process
 from weedctl.vision.perception import Perception
+from weedctl.vision.view import Float32s
 
 Photo = NDArray[np.uint8]
-Trial = tuple[NDArray[Any], ...]  # for each plant shown: is it sure, a stranger, rightly named; and its cues
 
-PRODUCT_SCALE = 0.1
+SIZES = (2, 3, 4, 6, 11)  # how many species a model is trained on
+STRANGERS_AT_ONCE = 3
+FITTING_PHOTOS, MEASURING_PHOTOS = (12, 70, 450), 200  # of each species. The largest model is measured on all.
+PASSING_SHARE = 0.08  # of untrained plants. It leaves room under a tenth for other species and other photos.
+PRODUCT_SCALE = 0.15
+LARGEST_WEIGHT = 8  # the largest models weigh their cues unlike all the rest, which would outvote them
 
 CHANGES: dict[str, Callable[[Photo], Photo]] = {
     "as taken": lambda photo: photo,
@@ -93,60 +98,91 @@ def robustness(photos: list[Photo], names: NDArray[np.str_], recipe: Recipe) -> 
         print(f"{recipe.features}, {label}: {np.mean(names[held] == [each.species for each in opinions]):.1%}")
 
 
-def trial(samples: list[Sample], trained: NDArray[np.str_], seed: int, every: int = 1) -> Trial:
-    """The model is shown a held-out fifth of its own species, and every photo of the others.
+class Trial(NamedTuple):
+    """An entry for each plant that a model was shown."""
 
-    It is trained on one in `every` of the rest.
+    is_sure: NDArray[np.bool_]
+    is_stranger: NDArray[np.bool_]
+    is_right: NDArray[np.bool_]
+    cues: Float32s
+
+
+def pooled(trials: list[Trial]) -> Trial:
+    return Trial(*map(np.concatenate, zip(*trials, strict=True)))
+
+
+def prior_of(measures: Float32s, names: NDArray[np.str_], species: NDArray[np.str_], weighing: Weighing) -> Prior:
+    """The means of `species`, and the spreads within all that have `names`. No spread is let fall near 0."""
+    variances = np.mean([measures[names == name].var(axis=0) for name in np.unique(names)], axis=0)
+    spreads = np.sqrt(variances + 0.01 * (measures.std(axis=0) + 1e-3) ** 2).astype(float)
+    means = [measures[names == name].mean(axis=0, dtype=float).round(4).tolist() for name in species]
+    return Prior(means, spreads.round(4).tolist(), weighing)
+
+
+def trials_of(samples: list[Sample], trained: NDArray[np.str_], photos: int, seed: int) -> Iterator[Trial]:
+    """The model is shown a held-out fifth of its own species, and every photo of a few others at a time.
+
+    The shipped prior knows all these species, so it is made again each time from photos that are not shown.
     """
     names, measures = np.array([each.species for each in samples]), np.array([each.measures for each in samples])
-    shown = (stratified_folds(names, 5, seed) == 0) | ~np.isin(names, trained)
-    model = fit([samples[index] for index in np.flatnonzero(~shown)[::every]], Recipe(), "rbf", None, lambda: None)
-    opinions = model.judge(list(measures[shown]))
-    named = np.array([model.species.index(opinion.species) for opinion in opinions])
-    is_sure = np.array([opinion.confidence >= 0.9 for opinion in opinions])
-    is_stranger, is_right = ~np.isin(names[shown], trained), np.array(model.species)[named] == names[shown]
-    return is_sure, is_stranger, is_right, model.familiarity.cues(model.scaling.apply(measures[shown]), named)
+    random, is_held = np.random.default_rng(seed), stratified_folds(names, 5, seed) == 0
+    taught = np.concatenate([random.permutation(np.flatnonzero((names == own) & ~is_held))[:photos] for own in trained])
+    whole = fit([samples[index] for index in taught], Recipe(), "rbf", None, lambda: None)
+    others = random.permutation(np.setdiff1d(names, trained))
+    for strangers in np.array_split(others, -(-len(others) // STRANGERS_AT_ONCE)):
+        is_stranger = np.isin(names, strangers)
+        shown = is_stranger | (is_held & np.isin(names, trained))
+        prior = prior_of(measures[~shown], names[~shown], np.setdiff1d(others, strangers), whole.prior.weighing)
+        model = replace(whole, prior=prior)
+        opinions = model.judge(list(measures[shown]))
+        named = np.array([model.species.index(opinion.species) for opinion in opinions])
+        is_sure = np.array([opinion.confidence >= 0.9 for opinion in opinions])
+        cues = model.familiarity.cues(model.scaling.apply(measures[shown]), named)
+        yield Trial(is_sure, is_stranger[shown], np.array(model.species)[named] == names[shown], cues)
 
 
-def report(trials: list[Trial]) -> None:
-    is_sure, is_stranger, is_right, _ = map(np.concatenate, zip(*trials, strict=True))
-    print(f"untrained species named with 0.9 confidence: {is_sure[is_stranger].mean():.1%}")
-    print(f"trained ones named rightly: {is_right[~is_stranger].mean():.1%}", end=", ")
-    print(f"and with 0.9 confidence: {(is_sure & is_right)[~is_stranger].mean():.1%}")
+def trials_of_size(samples: list[Sample], size: int, photos: int, seed: int) -> Trial:
+    """Subsets are drawn at random, but every species is trained equally often."""
+    ring = np.random.default_rng([seed, size, photos]).permutation(np.unique([each.species for each in samples]))
+    subsets = enumerate((np.roll(ring, start)[:size] for start in range(len(ring))), seed)
+    return pooled([trial for number, trained in subsets for trial in trials_of(samples, trained, photos, number)])
 
 
-def weighing(trials: list[Trial]) -> Weighing:
+def untrained(samples: list[Sample]) -> None:
+    """On other subsets and folds than the weighing was fitted to."""
+    for size in SIZES:
+        is_sure, is_stranger, is_right, _ = trials_of_size(
+            samples, size, MEASURING_PHOTOS if size < max(SIZES) else len(samples), seed=1000
+        )
+        shares = is_right[~is_stranger].mean(), (is_sure & is_right)[~is_stranger].mean(), is_sure[is_stranger].mean()
+        told = "{} species: {:.1%} named rightly, {:.1%} with 0.9 confidence, and {:.1%} of untrained plants pass"
+        print(told.format(size, *shares), flush=True)
+
+
+def weighing_of(by_size: list[Trial]) -> Weighing:
     """Products of cues are held back, or they would learn these species by heart."""
-    _, is_stranger, is_right, cues = map(np.concatenate, zip(*trials, strict=True))
+    _, is_stranger, is_right, cues = pooled(by_size)
     unfitted = Weighing(*(each.astype(float).round(3).tolist() for each in (cues.mean(0), cues.std(0))), [], 0)
-    terms, used = unfitted.terms(cues), is_stranger | is_right
-    scales = np.where(np.arange(terms.shape[1]) < cues.shape[1], 1, PRODUCT_SCALE)
-    fitted = LogisticRegression(class_weight="balanced", solver="newton-cholesky")
-    fitted.fit(terms[used] * scales, is_right[used])
-    weights, base = (fitted.coef_[0] * scales).round(3).tolist(), round(float(fitted.intercept_[0]), 3)
-    return msgspec.structs.replace(unfitted, weights=weights, base=base)
+    terms, count, used = unfitted.terms(cues), cues.shape[1], is_stranger | is_right
+    # Within a size, the trained plants count as much as the untrained.
+    shares = np.concatenate([1 / np.bincount(each.is_stranger)[each.is_stranger.astype(int)] for each in by_size])
+    shares[-len(by_size[-1].cues) :] *= LARGEST_WEIGHT
+    scales = np.where(np.arange(terms.shape[1]) < count, 1, PRODUCT_SCALE)
+    odds = LogisticRegression(solver="newton-cholesky").fit(terms[used] * scales, is_right[used], 700 * shares[used])
+    weights = odds.coef_[0] * scales
+    # The odds that few strangers reach depend on the model's size, so they are taken off the terms of size alone.
+    of_size = np.r_[np.arange(count), np.triu_indices(count)[0]] >= count - 2
+    drawn = np.random.default_rng(0).choice(len(cues), 10_000, p=shares * is_stranger / shares[is_stranger].sum())
+    limit = QuantileRegressor(quantile=1 - PASSING_SHARE, alpha=0, solver="highs-ipm")
+    limit.fit(terms[drawn][:, of_size], terms[drawn] @ weights)
+    weights[of_size] -= limit.coef_
+    return msgspec.structs.replace(unfitted, weights=weights.round(3).tolist(), base=round(-float(limit.intercept_), 3))
 
 
-def strangers(samples: list[Sample]) -> list[Trial]:
-    """Each species in turn is left out of training."""
-    species, trials = np.unique([each.species for each in samples]), []
-    for seed, name in enumerate(species):
-        trials.append(trial(samples, species[species != name], seed))
-        is_sure, is_stranger, *_ = trials[-1]
-        print(f"{name}: {is_sure[is_stranger].mean():.1%} pass as a trained species", flush=True)
-    report(trials)
-    return trials
-
-
-def small_models(samples: list[Sample]) -> list[Trial]:
-    """As a farm would train them."""
-    species, random, trials = np.unique([each.species for each in samples]), np.random.default_rng(1), []
-    for seed, (count, every) in enumerate(product((2, 2, 3, 4, 6), (1, 2, 4, 8))):
-        trials.append(trial(samples, trained := random.choice(species, count, replace=False), seed, every))
-        is_sure, is_stranger, *_ = trials[-1]
-        print(f"1/{every} of {', '.join(trained)}: {is_sure[is_stranger].mean():.1%} of the others pass", flush=True)
-    report(trials)
-    return trials
+def fit_prior(samples: list[Sample]) -> None:
+    by_size = [trials_of_size(samples, size, photos, seed=0) for size in SIZES for photos in FITTING_PHOTOS]
+    names, measures = np.array([each.species for each in samples]), np.array([each.measures for each in samples])
+    FITTED.write_bytes(msgspec.json.encode(prior_of(measures, names, np.unique(names), weighing_of(by_size))) + b"\n")
 
 
 if __name__ == "__main__":
@@ -156,12 +192,10 @@ if __name__ == "__main__":
     measured = (sample_of(photo, str(name), Recipe()) for photo, name in zip(all_photos, all_names, strict=True))
     all_samples = [sample for sample in measured if sample.measures is not None]
     if "--fit" in sys.argv:
-        weighings = Weighings(weighing(small_models(all_samples)), weighing(strangers(all_samples)))
-        FITTED.write_bytes(msgspec.json.encode(weighings) + b"\n")
+        fit_prior(all_samples)
         sys.exit()
-    strangers(all_samples)
+    untrained(all_samples)
     if "--untrained-only" not in sys.argv:
-        small_models(all_samples)
         speed(all_photos)
         frames()
         robustness(all_photos, all_names, Recipe())

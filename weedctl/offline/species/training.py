@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from weedctl.config.defaults import Kernel
 from weedctl.config.schema.vision import BACKGROUND
 from weedctl.offline.species.samples import Sample
-from weedctl.vision.classifiers.species.familiarity import Familiarity, largeness
+from weedctl.vision.classifiers.species.familiarity import Familiarity, Prior, shipped_prior
 from weedctl.vision.classifiers.species.model import Prediction, Recipe, Scaling, SpeciesModel, Svm, chances, compare
 from weedctl.vision.view import Float32s
 
@@ -26,10 +26,7 @@ LEAST_SPREAD = 1e-3
 EXAMPLES = 450  # of a species, that a model keeps even if it needs fewer support vectors
 REACH_QUANTILE, REACH_ROOM = 0.95, 1.15
 FOLDS = 5
-UNFAMILIAR_SHARE = 0.14
-# Always enough, in a small model and in a large one. Asking more of a small one leaves weeds that touch the crop.
-FAMILIAR_ODDS = (-1.0, -0.35)
-CAUTION = 0.19  # of the spread of familiarity: the whole model finds plants more familiar than its folds did
+UNFAMILIAR_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -93,18 +90,22 @@ def fit(
         machine,
         _slope(margins, labels[searched]),
         np.maximum(REACH_ROOM * np.array(usual, np.float32), LEAST_SPREAD),
-        _least_familiarity(machine) if recipe.features == "robust" else None,
+        _least_familiarity(machine, scaling.apply_to_prior(shipped_prior())) if recipe.features == "robust" else None,
     )
 
 
-def _least_familiarity(machine: Svm) -> float:
-    """What all but the least familiar of held-out examples reach. Species that are easily told apart need no more."""
+def _least_familiarity(machine: Svm, prior: Prior) -> float:
+    """Never under 0, however many trained plants that refuses. It is more if nearly all held-out examples reach more.
+
+    That is so where plants vary less than the prior's did, and there strangers score higher too.
+    """
     examples, labels = machine.vectors, machine.labels
-    folds, scores = stratified_folds(labels, FOLDS), np.empty(len(labels))
+    folds, scores = stratified_folds(labels, FOLDS), np.full(len(labels), np.inf)
     for held in (folds == fold for fold in range(FOLDS)):
-        scores[held] = Familiarity(examples[~held], labels[~held]).score(examples[held], labels[held])
-    enough = np.interp(largeness(labels), (0, 1), FAMILIAR_ODDS)
-    return float(min(np.quantile(scores, UNFAMILIAR_SHARE) + CAUTION * scores.std(), enough))
+        scores[held] = Familiarity(examples[~held], labels[~held], prior).score(examples[held], labels[held])
+        if np.mean(scores < 0) > UNFAMILIAR_SHARE:  # the other folds cannot change the answer
+            return 0.0
+    return max(float(np.quantile(scores, UNFAMILIAR_SHARE)), 0.0)
 
 
 def _recipes(recipe: Recipe) -> list[Recipe]:

@@ -1,7 +1,9 @@
 """How like its trained examples a plant is. A support vector machine says only which species it is most like.
 
-No one cue tells an untrained species from a trained one well, so several are weighed together as log odds. Three
-ask about its colour, its build and its parts separately, since a stranger seldom passes for one species in all three.
+No one cue tells an untrained species from a trained one well, so several are weighed together. Three ask about its
+colour, its build and its parts separately, since a stranger seldom passes for one species in all three. A model of a
+few species cannot know how plants at large differ, so it borrows that from the Plant Seedlings Dataset (Giselsson et
+al., 2017).
 """
 
 from functools import cache
@@ -19,16 +21,19 @@ Labels = NDArray[np.intp]
 
 GROUPS = [slice(*ends) for ends in pairwise((108, 208, 439, 565))]  # of the `robust` features
 FITTED = Path(__file__).with_name("fitted.json")
-# From a small model to a large one. Between them, both weighings are mixed.
-SPECIES_RANGE, EXAMPLES_RANGE = (4, 11), (1000, 2000)
+MOST_FITTED = (11, 450)  # species, and examples of one. A larger model is weighed as one of this size.
 FURTHEST_SPREADS = 3.0  # beyond what was fitted, the product of two cues would only be a guess
 MOST_EXAMPLES = 4000  # the time to learn from them grows with the cube of this
 NEAREST = 3
 KERNEL_WIDTH, RIDGE, LEAST_VARIANCE = 1.5, 0.03, 0.02
+# A species' covariance is partly its own, and partly that of the model's species together. To it is added a share of
+# the prior's variances, which falls as the examples grow past `PRIOR_EXAMPLES`.
+OWN_SHARE, LEAST_PRIOR_SHARE, PRIOR_EXAMPLES = 0.4, 0.15, 500
+NEAR_SPECIES = 10.0  # at a smaller squared Mahalanobis distance, the direction to another species is mostly noise
 
 
 class Weighing(msgspec.Struct):
-    """From cues to log odds. `python -m benchmarks.species DIR --fit` fits it."""
+    """From cues to log odds, less those that only a few untrained plants reach in a model of that size."""
 
     means: list[float]
     spreads: list[float]
@@ -45,31 +50,27 @@ class Weighing(msgspec.Struct):
         return np.asarray(self.terms(cues) @ self.weights + self.base, np.float32)
 
 
-class Weighings(msgspec.Struct):
-    """A large model knows more of plants at large, so other cues count."""
+class Prior(msgspec.Struct):
+    """What is known before any training. `python -m benchmarks.species DIR --fit` fits it."""
 
-    small: Weighing
-    large: Weighing
+    species_means: list[list[float]]  # of each feature. They give only directions, so they are never an answer.
+    spreads: list[float]  # of each feature, within a species
+    weighing: Weighing
     version: Literal[1] = 1
 
 
 @cache
-def _weighings() -> Weighings:
-    return msgspec.json.decode(FITTED.read_bytes(), type=Weighings)
-
-
-def largeness(labels: Labels) -> float:
-    """From 0 to 1, for a model whose examples have these labels."""
-    by_species = np.interp(labels.max() + 1, SPECIES_RANGE, (0, 1))
-    return float(min(by_species, np.interp(len(labels), EXAMPLES_RANGE, (0, 1))))
+def shipped_prior() -> Prior:
+    return msgspec.json.decode(FITTED.read_bytes(), type=Prior)
 
 
 class Familiarity:
     """Learned from standardised examples in a second or two, so a model file need hold only those."""
 
-    def __init__(self, examples: Float32s, labels: Labels) -> None:
-        """`labels` count from 0, in order."""
-        counts, self._largeness = np.bincount(labels), largeness(labels)
+    def __init__(self, examples: Float32s, labels: Labels, prior: Prior) -> None:
+        """`labels` count from 0, in order. `prior` is standardised as the examples are."""
+        counts, self._weighing = np.bincount(labels), prior.weighing
+        self._sizes = np.log(np.minimum([(len(counts), count) for count in counts], MOST_FITTED))
         steps = np.ceil(counts / (MOST_EXAMPLES // len(counts))).astype(np.intp) if len(labels) > MOST_EXAMPLES else 1
         kept = (np.arange(len(labels)) - labels.searchsorted(labels)) % (steps * np.ones_like(counts))[labels] == 0
         examples, labels = examples[kept], labels[kept]
@@ -79,28 +80,38 @@ class Familiarity:
         self._regressions = [_Regression(examples[:, group], labels, within[group, group]) for group in GROUPS]
         self._evened = _whitener(within, 1.0)
         self._evened_examples = examples @ self._evened
-        self._whiteners = [
-            _whitener((_covariance(examples[own] - mean) + within) / 2, LEAST_VARIANCE)
-            for own, mean in zip(self._own, self._means, strict=True)
+        covariances = [_covariance(examples[own] - mean) for own, mean in zip(self._own, self._means, strict=True)]
+        self._whiteners = [_whitener((own + within) / 2, LEAST_VARIANCE) for own in covariances]
+        prior_share = LEAST_PRIOR_SHARE + PRIOR_EXAMPLES / (PRIOR_EXAMPLES + len(examples))
+        shared = (1 - OWN_SHARE) * within + np.diag(prior_share * np.square(prior.spreads) + LEAST_VARIANCE)
+        all_means = np.vstack([self._means, *prior.species_means])
+        self._discriminants = [
+            _discriminants(OWN_SHARE * own + shared, all_means - mean)
+            for own, mean in zip(covariances, self._means, strict=True)
         ]
         self._middle = examples.mean(axis=0)
         self._all = _whitener(_covariance(examples - self._middle), LEAST_VARIANCE)
 
     def score(self, plants: Float32s, named: Labels) -> Float32s:
-        """The log odds that each plant is of its `named` species."""
-        cues, weighings = self.cues(plants, named), _weighings()
-        return (1 - self._largeness) * weighings.small.odds(cues) + self._largeness * weighings.large.odds(cues)
+        """Above 0 for most plants that are of their `named` species, and for under a tenth of untrained ones."""
+        return self._weighing.odds(self.cues(plants, named))
 
     def cues(self, plants: Float32s, named: Labels) -> Float32s:
-        """A row for each plant, taken to be of its `named` species, and a column for each cue."""
+        """A row for each plant, taken to be of its `named` species, and a column for each cue. The last two
+        are the model's size.
+        """
         is_named = named[:, None] == np.arange(len(self._own))
 
         def other(distances2: Float32s) -> Float32s:
             return np.asarray(np.where(is_named, np.inf, distances2).min(axis=1))
 
-        pairs = zip(self._means, self._whiteners, strict=True)
-        from_species = np.column_stack([np.square((plants - mean) @ white).sum(axis=1) for mean, white in pairs])
+        def from_means(metrics: list[Float32s]) -> Float32s:
+            pairs = zip(self._means, metrics, strict=True)
+            return np.column_stack([np.square((plants - mean) @ metric).sum(axis=1) for mean, metric in pairs])
+
+        from_species = from_means(self._whiteners)
         distances2 = [
+            from_means(self._discriminants)[is_named],
             self._from_nearest(plants, self._examples)[is_named],
             other(self._from_nearest(plants @ self._evened, self._evened_examples)),
             from_species[is_named],
@@ -110,7 +121,7 @@ class Familiarity:
         ]
         groups = zip(self._regressions, GROUPS, strict=True)
         votes = [regression.votes(plants[:, group])[is_named] for regression, group in groups]
-        return np.column_stack([*votes, *np.log(np.maximum(distances2, 1e-3))]).astype(np.float32)
+        return np.column_stack([*votes, *np.log(np.maximum(distances2, 1e-3)), self._sizes[named]]).astype(np.float32)
 
     def _from_nearest(self, plants: Float32s, examples: Float32s) -> Float32s:
         distances2 = _distances2(plants, examples)
@@ -140,6 +151,18 @@ def _whitener(covariance: Float32s, added_variance: float) -> Float32s:
     """Times this, an offset's squared length is its Mahalanobis distance."""
     lower = np.linalg.cholesky(covariance + added_variance * np.eye(len(covariance)))
     return np.ascontiguousarray(np.linalg.inv(lower).T, np.float32)
+
+
+def _discriminants(covariance: Float32s, to_others: Float32s) -> Float32s:
+    """Times this, an offset is measured only along the directions that tell a species from others.
+
+    Most of a whole Mahalanobis distance is noise. A stranger differs in much the same ways as other species do.
+    """
+    directions = np.linalg.solve(covariance, to_others.T)
+    overlaps = to_others @ directions
+    white = _whitener(overlaps, NEAR_SPECIES)
+    count = np.trace(white.T @ overlaps @ white)  # of directions that count, so that more species add no distance
+    return np.asarray(directions @ white / np.sqrt(max(count, 1e-3)), np.float32)
 
 
 def _distances2(plants: Float32s, examples: Float32s) -> Float32s:

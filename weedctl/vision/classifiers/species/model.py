@@ -1,6 +1,6 @@
 """A trained support vector machine, and what it says of a plant. It needs NumPy alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from weedctl.config.defaults import FeatureSet, Kernel
 from weedctl.config.schema.vision import BACKGROUND
-from weedctl.vision.classifiers.species.familiarity import Familiarity
+from weedctl.vision.classifiers.species.familiarity import Familiarity, Prior, shipped_prior
 from weedctl.vision.view import Float32s
 
 FEATURE_COUNTS: dict[FeatureSet, int] = {"robust": 565, "flbp": 51, "flbpbcm": 51, "k-flbpcm": 51}
@@ -49,6 +49,10 @@ class Scaling:
     def apply(self, vectors: Float32s) -> Float32s:
         scaled = (vectors - self.means) / self.spreads
         return scaled.clip(-MOST_SPREADS, MOST_SPREADS) if self.clipped else scaled
+
+    def apply_to_prior(self, prior: Prior) -> Prior:
+        means = [self.apply(np.array(species, np.float32)).tolist() for species in prior.species_means]
+        return Prior(means, (prior.spreads / self.spreads).tolist(), prior.weighing)
 
 
 def compare(kernel: Kernel, gamma: float, products: Float32s, distances2: Float32s) -> Float32s:
@@ -125,10 +129,11 @@ class SpeciesModel:
     slope: float
     reaches: Float32s  # for each species, the distance from the nearest of its vectors at which strangeness is 1
     least_familiarity: float | None = None  # that gives a confidence of 0.9; with None, confidence is the chance
+    prior: Prior = field(default_factory=shipped_prior)  # not stored
 
     @cached_property
     def familiarity(self) -> Familiarity:
-        return Familiarity(self.machine.vectors, self.machine.labels)
+        return Familiarity(self.machine.vectors, self.machine.labels, self.scaling.apply_to_prior(self.prior))
 
     @property
     def answers(self) -> set[str]:
