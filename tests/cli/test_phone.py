@@ -211,3 +211,9 @@ def test_a_video_is_harvested_for_a_species_model(tmp_path):
     result = CliRunner().invoke(main, ["species", "harvest", str(video), f"--out={tmp_path}/plants", "--width-mm=500"])
     assert result.exit_code == 0, result.output
     assert all(len(list(tmp_path.glob(f"plants/{name}/*.png"))) >= 5 for name in ("crop", "weed"))
+
+
+def test_a_video_at_60_frames_a_second_gives_what_the_folder_does(tmp_path, of_folder):
+    walker = Walker(LANDSCAPE, **{**QUICK, "frames_per_s": 60})
+    write_video(tmp_path / "walk.mp4", walker.pictures(ground(), MM_PER_PX), "h264", 60)
+    assert_like(classify(tmp_path / "walk.mp4"), of_folder)

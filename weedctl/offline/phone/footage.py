@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from weedctl.errors import InputError
 from weedctl.offline.photos import UNREADABLE, decode_photo
 
-FRAMES_PER_S = 30  # enough to follow a brisk walk; the frames between are not looked at
+LEAST_FRAMES_PER_S = 19  # enough to follow a brisk walk; the frames between are decoded, but not looked at
 MOST_BAD_FRAMES = 100  # in a row, before the rest of a video is given up
 
 
@@ -50,7 +50,7 @@ class Video(Footage):
         if not self._capture.isOpened():
             raise InputError(f"{path} cannot be read as a video. If it was copied from a phone, copy it again.")
         rate = self._capture.get(cv2.CAP_PROP_FPS)
-        self._stride = max(1, round(rate / FRAMES_PER_S)) if rate <= 240 else 1
+        self._stride = max(1, int(rate / LEAST_FRAMES_PER_S)) if rate <= 240 else 1
         self.count = max(0, round(self._capture.get(cv2.CAP_PROP_FRAME_COUNT) / self._stride))  # as its header says
 
     def __iter__(self) -> Iterator[NDArray[np.uint8] | None]:
