@@ -97,9 +97,7 @@ class Familiarity:
         return self._weighing.odds(self.cues(plants, named))
 
     def cues(self, plants: Float32s, named: Labels) -> Float32s:
-        """A row for each plant, taken to be of its `named` species, and a column for each cue. The last two
-        are the model's size.
-        """
+        """A row for each plant, taken to be of its `named` species, and a column for each cue, ending in two sizes."""
         is_named = named[:, None] == np.arange(len(self._own))
 
         def other(distances2: Float32s) -> Float32s:
