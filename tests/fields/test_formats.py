@@ -70,6 +70,27 @@ def test_every_form_gives_the_same_ground_as_a_file_and_as_a_folder(tmp_path, fi
         assert field.area_ha == pytest.approx(AREA_M2 / 1e4, rel=1e-3)
 
 
+@pytest.mark.parametrize(("folder", "is_dry"), [("No spray", True), ("Ponds", True), ("Long Ditch", False)])
+def test_a_kml_folder_says_what_its_untitled_shapes_are(tmp_path, folder, is_dry):
+    def placemark(form, ring):
+        corners = " ".join(f"{longitude},{latitude}" for longitude, latitude in ring)
+        shape = form.format(f"<coordinates>{corners}</coordinates>")
+        return f"<Placemark><name>Untitled</name>{shape}</Placemark>"
+
+    beside = placemark("<Polygon><outerBoundaryIs><LinearRing>{}</LinearRing></outerBoundaryIs></Polygon>", box(7, 12))
+    path = placemark("<LineString>{}</LineString>", POND)
+    more = f"<Folder><name>{folder}</name>{beside}<Folder><name>East</name>{path}</Folder></Folder>"
+    area = area_of(loaded(tmp_path, samples.kml(more=more)))
+    assert list(shapely.contains_xy(area, 0, [0, 2, 10])) == [True, not is_dry, not is_dry]
+
+
+@pytest.mark.parametrize("zones", ["Ponds.json", "no-spray.geojson"])
+@pytest.mark.parametrize("files", [samples.isoxml(), samples.agopengps(), samples.kml(POND), SOUND["utf-16"]])
+def test_zones_in_another_format_than_their_field_are_kept(files, zones):
+    [field] = read_upload(files | {zones: json.dumps(polygon(box(-9, -7, 5))).encode()}, Position())
+    assert field.area_ha * 1e4 == pytest.approx(AREA_M2 - 20, abs=0.5)
+
+
 @pytest.mark.parametrize("kind", ["zipped shapefile", "zipped isoxml"])
 def test_an_upload_keeps_the_name_and_the_parcel(kind):
     assert [(field.name, field.parcel_id) for field in read_upload(SOUND[kind], Position())] == [("North", "NL-7")]

@@ -14,7 +14,7 @@ from weedctl.control.gates.locator import TangentPlane
 from weedctl.errors import InputError
 from weedctl.fields.formats import geojson
 from weedctl.fields.formats.bundle import Bundle, files_of
-from weedctl.fields.formats.feature import Feature, in_layer
+from weedctl.fields.formats.feature import Feature, holds_only_zones, in_layer
 from weedctl.fields.shapes import Field, dry_ground, fields_of, to_area, to_polygons, with_zones_found
 
 MOST_CORNERS = 20_000  # of the boundary in use, which the timing process has to index
@@ -24,7 +24,10 @@ READERS = (
     {".shp": "esri", ".geojson": "geojson", ".kml": "kml", ".zip": "zip", ".kmz": "zip"},
     {".json": "geojson", ".xml": "taskdata", "field.txt": "agopengps"},
 )
-"""By a file's name or suffix. A folder is read by the first line that fits, as its other files are then by-products."""
+"""By a file's name or suffix. A folder is read by the first line that fits, as its other files are then by-products.
+
+A file of no-spray zones never is one, whatever its format.
+"""
 
 
 def load_boundary(position: Position, picked: Field | None = None) -> Field | None:
@@ -89,11 +92,16 @@ def _absolute(path: Path) -> PurePosixPath:
 
 
 def _features(bundle: Bundle, names: list[PurePosixPath]) -> list[Feature]:
+    found: dict[PurePosixPath, str] = {}
     for readers in READERS:
-        kinds = {name: readers.get(name.name.lower()) or readers.get(name.suffix.lower()) for name in names}
-        if found := {name: kind for name, kind in kinds.items() if kind}:
-            layers = ((_read(bundle, name, kind), name.stem if len(found) > 1 else "") for name, kind in found.items())
-            return [feature for features, layer in layers for feature in in_layer(features, layer)]
+        has_fields = not all(holds_only_zones(name.stem) for name in found)
+        for name in names:
+            kind = readers.get(name.name.lower()) or readers.get(name.suffix.lower())
+            if kind and (not has_fields or holds_only_zones(name.stem)):
+                found.setdefault(name, kind)
+    if found:
+        layers = ((_read(bundle, name, kind), name.stem if len(found) > 1 else "") for name, kind in found.items())
+        return [feature for features, layer in layers for feature in in_layer(features, layer)]
     if len(names) != 1:
         raise ValueError(f"holds no boundary file. {geojson.FORMATS}")
     return geojson.read(bundle, names[0])

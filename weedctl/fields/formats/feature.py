@@ -62,6 +62,11 @@ def in_layer(features: list[Feature], layer: str) -> list[Feature]:
     return [replace(feature, role=role, name=feature.name or layer) for feature in features]
 
 
+def holds_only_zones(name: str) -> bool:
+    """A folder or file called `No spray` or `Ponds` does. `Long Ditch` may be a field's, or a farm's."""
+    return bool(NO_SPRAY.search(_words(name))) or is_only_a_noun(name)
+
+
 def is_only_a_noun(name: str) -> bool:
     """`Pond 2` is, and `Mill Pond` is not."""
     return bool(ZONE_NOUNS.fullmatch(_words(name)))

@@ -1,15 +1,26 @@
 """KML, read from its XML: Google Earth puts all holes in one `innerBoundaryIs`, and fastkml keeps only the first."""
 
 import re
+from dataclasses import replace
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
 
 from weedctl.fields.formats.bundle import Bundle
-from weedctl.fields.formats.feature import Corners, Feature, described
+from weedctl.fields.formats.feature import Corners, Feature, Role, described, holds_only_zones
 
 
 def read(bundle: Bundle, name: PurePosixPath) -> list[Feature]:
-    return list(map(_feature, bundle.read_xml(name).iterfind(".//{*}Placemark")))
+    """Google Earth calls each new shape `Untitled Polygon`, so its folder may be all that says what it is."""
+    features, unread = [], [(bundle.read_xml(name), False)]
+    while unread:
+        element, is_zone = unread.pop()
+        if (tag := element.tag.rpartition("}")[2]) == "Placemark":
+            feature = _feature(element)
+            features.append(replace(feature, role=Role.ZONE) if is_zone else feature)
+        else:
+            is_zone |= tag == "Folder" and holds_only_zones(element.findtext("{*}name", ""))
+            unread += ((child, is_zone) for child in reversed(element))
+    return features
 
 
 def _feature(placemark: Element) -> Feature:
