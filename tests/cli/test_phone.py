@@ -189,6 +189,24 @@ def test_photos_that_are_mostly_unreadable_fail_with_the_cause(tmp_path):
     assert "5 of 8 pictures" in classify(folder, exit_code=1)
 
 
+def test_photos_in_another_format_count_as_unused_unless_they_have_a_jpeg_too(tmp_path):
+    folder = save_photos(tmp_path / "photos", abutting()[:2])
+    for name in ("IMG_8.DNG", "IMG_9.DNG", "IMG_10.HEIC", "IMG_10.MOV", "notes.txt"):
+        (folder / name).touch()
+    assert "Not used: 1 of 3 pictures" in " ".join(classify(folder)["remarks"])
+    for name in ("IMG_11.HEIC", "IMG_12.heic"):
+        (folder / name).touch()
+    assert "3 of 5 pictures could not be used" in classify(folder, exit_code=1)
+    assert "Give the folder" in classify(folder / "IMG_8.JPG", exit_code=2)
+
+
+def test_a_row_that_was_kept_dry_throughout_saves_nothing(tmp_path):
+    soft = [cv2.GaussianBlur(photo, (0, 0), 3) for photo in abutting()[:4]]
+    summary = classify(save_photos(tmp_path / "photos", soft), "adaptive")
+    assert summary["frames_with_row_left_dry"] == {"soft-picture": 4}
+    assert summary["herbicide_saved_pct"] is None
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

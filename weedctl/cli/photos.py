@@ -74,10 +74,12 @@ def open_photos(source: Path, width_mm: float | None, settings: "Settings") -> "
     from tqdm import tqdm
 
     from weedctl.offline.phone.strip import read_walk
-    from weedctl.offline.photos import SIDE_MM, SPEC_NAME, PhotoFolder
+    from weedctl.offline.photos import SIDE_MM, SPEC_NAME, SUFFIXES, PhotoFolder
 
     if not (source.is_dir() or source.is_file()):
         raise InputError(f"{source} is not a file or a folder. Give a video, or a folder of photos.")
+    if source.is_file() and source.suffix.lower() in SUFFIXES:
+        raise InputError(f"{source} is one photo. Give the folder that holds it, or a video.")
     if (source / SPEC_NAME).exists():
         photos = PhotoFolder(source)
         if width_mm is not None:

@@ -144,12 +144,12 @@ class Drive:
         rows = np.abs(classified.front_mm - (np.arange(len(classified.cells)) + 0.5) * classified.cell_mm)
         own = classified.cells[rows <= self._framing.decided_mm / 2]
         self._weeds.add(own, classified.cell_mm)
+        if classified.caution:  # a row that is kept dry saves nothing, as in the report of a job
+            self.held_back[classified.caution] += 1
+            return classified.caution.words
         seen_mm = np.count_nonzero(own != Cell.UNSEEN, axis=1) * classified.cell_mm
         self._treated_mm2 += float(np.minimum(seen_mm, self._bar_mm).sum()) * classified.cell_mm
         self._wet_mm2 += sum(min(shot.width_mm, self._pitch_mm) * (shot.end_mm - shot.start_mm) for shot in wetted)
-        if classified.caution:
-            self.held_back[classified.caution] += 1
-            return classified.caution.words
         return ""
 
     def _result(self, index: int, photo: NDArray[np.uint8] | None) -> PhotoResult:

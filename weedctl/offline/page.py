@@ -47,7 +47,7 @@ def page(title: str, photos: Photos, drive: Drive, remarks: Sequence[str]) -> st
             '<div class="totals">',
             *(f"<div><b>{value}</b>{name}</div>" for name, value in tiles.items()),
             "</div><p>The saving is against spraying all the ground under the nozzle bar at the same dose. ",
-            "Ground that had to stay dry is not counted as saved.</p>",
+            "Ground that had to stay dry, wholly or in the row, is not counted as saved.</p>",
             f"<h2>What stayed dry, and why</h2>{_dry_ground(photos, drive)}",
             f"<h2>The row</h2><p>It starts at the foot of the page.</p><p>{''.join(key)}</p>",
             *(_figure(photos, index, note) for index, note in reversed(list(enumerate(drive.notes)))),

@@ -19,6 +19,7 @@ from weedctl.config.schema.sprayer import Crop, RowOffsets
 from weedctl.errors import InputError
 
 SUFFIXES = {".jpg", ".jpeg", ".png"}
+OTHER_PHOTO_SUFFIXES = {".heic", ".heif", ".avif", ".webp", ".dng", ".tif", ".tiff", ".bmp"}
 SYSTEM_FILES = {"thumbs.db", "desktop.ini"}
 SIDE_MM = (100, 4000)
 SIZE_VOTERS = 7
@@ -93,6 +94,13 @@ class Photos:
         """8-bit sRGB in B, G, R order, or None if it cannot be used. A fourth channel is 0 off the picture."""
         raise NotImplementedError
 
+    def note_ignored(self, ignored: list[Path], used: list[Path]) -> None:
+        """A photo in another format is one that could not be used, unless it was saved as a JPEG or PNG too."""
+        others = {path.stem for path in ignored if path.suffix.lower() in OTHER_PHOTO_SUFFIXES}
+        count = len(others - {path.stem for path in used})
+        self.ignored, self.taken = ignored, self.taken + count
+        self.unusable["is in another format, and must be saved as JPEG"] += count
+
     def problem(self, index: int) -> str:
         """Why `read` gave nothing."""
         return "no picture shows this ground"
@@ -109,8 +117,9 @@ class PhotoFiles(Photos):
     def __init__(self, frames: Path) -> None:
         super().__init__()
         self._frames = frames
-        self.paths, self.ignored = list_photos(frames)
+        self.paths, ignored = list_photos(frames)
         self.names, self.taken = [path.stem for path in self.paths], len(self.paths)
+        self.note_ignored(ignored, self.paths)
         self.shape = self._saved_shape = self._usual_shape()
 
     def check_sides(self, scale: str) -> None:

@@ -48,7 +48,8 @@ def read_walk(source: Path, width_mm: float, crop: Crop, progress: Progress) -> 
             problem or f"the ground does not move in {source}. Walk along the row with the phone pointing down."
         )
     strip = Strip(walk, moves, width_mm, crop)
-    strip.ignored, strip.taken, strip.unusable = ignored, footage.count, footage.unusable + walk.unusable
+    strip.taken, strip.unusable = footage.count, footage.unusable + walk.unusable
+    strip.note_ignored(ignored, paths)
     strip.problems = footage.problems
     return strip
 
