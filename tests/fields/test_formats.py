@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import zipfile
 
 import pytest
@@ -70,7 +71,10 @@ def test_every_form_gives_the_same_ground_as_a_file_and_as_a_folder(tmp_path, fi
         assert field.area_ha == pytest.approx(AREA_M2 / 1e4, rel=1e-3)
 
 
-@pytest.mark.parametrize(("folder", "is_dry"), [("No spray", True), ("Ponds", True), ("Long Ditch", False)])
+@pytest.mark.parametrize(
+    ("folder", "is_dry"),
+    [("No spray", True), ("Ponds", True), ("Water features", True), ("Farm ponds", True), ("Long Ditch", False)],
+)
 def test_a_kml_folder_says_what_its_untitled_shapes_are(tmp_path, folder, is_dry):
     def placemark(form, ring):
         corners = " ".join(f"{longitude},{latitude}" for longitude, latitude in ring)
@@ -108,6 +112,94 @@ def test_a_field_that_is_named_like_a_zone_is_listed_and_a_real_zone_is_not(tmp_
     assert sorted(listed(zipped(layers)).values()) == [1080, 1980, 3600]
     with pytest.raises(InputError, match="'Long Ditch', which lies in no field"):
         load_boundary(Position(boundary=samples.written(tmp_path, files)))
+
+
+ZONE_MARKS = [
+    *({"name": name} for name in ("Pond A", "pond_2b", "Lake II", "Water body", "Building 3", "Vijver", "NoSpray")),
+    *({key: "water"} for key in ("natural", "LandUse", "fclass", "featureType")),
+    *({"no_spray": value} for value in (True, "yes", 1, 1.0, "bees")),
+    *({"spray": False}, {"isExcluded": "Y"}, {"obstacle": True}, {"water": "pond"}, {"tags": {"natural": "water"}}),
+    *({"type": "building"}, {"type": "WaterBody"}, {"building": "stable"}, {"waterway": "riverbank"}),
+    *({"name": name, "type": "track"} for name in ("Pond", "Duck pond")),
+]
+DOUBTFUL_MARKS = [{"name": "Pond by the north field"}, {"name": "Old barn"}, {"description": "Pond"}, {"water": 1}]
+FIELD_MARKS = [
+    *({"name": name} for name in ("Pond Field", "Pond field 2", "Water meadow", "Ponderosa")),
+    *({"no_spray": False}, {"no_spray_m": 5}, {"spray": True}, {"building": "no"}, {"buffer": 5}, {"has_pond": True}),
+    *({"grower": "Wood"}, {"irrigation": "well"}, {"landuse": "farmland"}),
+]
+
+
+def uploaded(files):
+    told = []
+    return {field.name: round(field.area_ha * 1e4) for field in read_upload(files, Position(), told.append)}, told
+
+
+@pytest.mark.parametrize("marks", ZONE_MARKS, ids=str)
+@pytest.mark.parametrize(("ring", "left_m2"), [(box(10, 60), 1080), (box(5, 60), 1000), (POND, AREA_M2)])
+def test_water_and_obstacles_are_dry_beside_the_field_over_its_edge_and_in_it(tmp_path, marks, ring, left_m2):
+    files = geojson(BARE, feature(polygon(ring), **marks))
+    assert loaded(tmp_path, files).area_ha * 1e4 == pytest.approx(left_m2, abs=0.5)
+    fields, [remark] = uploaded(files)
+    assert (fields, remark.startswith("Kept dry")) == ({"North": left_m2}, True)
+
+
+@pytest.mark.parametrize("marks", ZONE_MARKS, ids=str)
+def test_a_zone_by_itself_is_no_field(marks):
+    with pytest.raises(InputError, match="only no-spray zones"):
+        uploaded(geojson(feature(FIELD, **marks)))
+
+
+@pytest.mark.parametrize("marks", DOUBTFUL_MARKS, ids=str)
+def test_a_shape_in_doubt_is_dry_if_small_and_else_waits_for_the_operator(tmp_path, marks):
+    assert uploaded(geojson(BARE, feature(polygon(box(10, 15)), **marks)))[0] == {"North": 1080}
+    files, cause = geojson(BARE, feature(polygon(box(10, 60)), **marks)), f"going by its '?{next(iter(marks))}"
+    assert re.search(cause, uploaded(files)[1][0])
+    with pytest.raises(InputError, match=cause):
+        loaded(tmp_path, files)
+
+
+@pytest.mark.parametrize("marks", FIELD_MARKS, ids=str)
+def test_a_field_that_only_mentions_water_is_sprayed(tmp_path, marks):
+    files = geojson(BARE, feature(polygon(box(10, 15)), **marks))
+    assert loaded(tmp_path, files).area_ha * 1e4 == pytest.approx(1280, abs=0.5)
+
+
+def test_a_headland_that_is_called_after_its_field_is_no_zone(tmp_path):
+    files = geojson(feature(FIELD, name="Long Ditch"), feature(polygon(box(-9, 0)), name="Long Ditch", role="headland"))
+    assert loaded(tmp_path, files).area_ha * 1e4 == pytest.approx(AREA_M2, abs=0.5)
+
+
+def test_a_file_of_ponds_by_itself_is_no_field():
+    with pytest.raises(InputError, match="only no-spray zones"):
+        uploaded({"Ponds.geojson": json.dumps(FIELD).encode()})
+
+
+EACH_FORMAT = [samples.agopengps(), samples.isoxml(is_included=True), samples.esri(4326), samples.kml(POND)]
+
+
+@pytest.mark.parametrize("name", ["Far.geojson", "Far.json"])
+@pytest.mark.parametrize("files", EACH_FORMAT)
+def test_fields_in_different_formats_are_all_kept(files, name):
+    both = files | {name: json.dumps(polygon(box(10, 60))).encode()}
+    assert uploaded(both) == uploaded(zipped(both)) == ({"North": AREA_M2, "Far": 2000}, [])
+
+
+def test_one_field_in_several_formats_is_listed_once_with_the_holes_of_all():
+    files = samples.agopengps() | samples.isoxml() | samples.esri(4326) | samples.kml(box(-9, -7, 5))
+    assert uploaded(files) == ({"North": AREA_M2 - 20}, [])
+
+
+def test_a_file_that_is_left_out_is_named():
+    files = samples.agopengps() | {"far.gpx": b"<gpx/>", "notes.json": b"{}"}
+    assert uploaded(files) == ({"North": AREA_M2}, ["Not read as a boundary: 'far.gpx', 'notes.json'."])
+
+
+@pytest.mark.parametrize(("written", "name"), [("Süd 2", "Süd 2"), ("", "AgOpenGPS field")])
+def test_loose_agopengps_files_give_the_fields_own_name(written, name):
+    files = samples.agopengps() | {"Field.kml": b"never read"}
+    files["Field.txt"] = files["Field.txt"].replace(b"North", written.encode())
+    assert list(uploaded(files)[0]) == [name]
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,8 @@ class Fields:
         return await self._aside(self._listing)
 
     async def add(self, files: dict[str, bytes]) -> dict[str, list[str]]:
-        return {"added": await self._aside(lambda: self._add(files))}
+        remarks: list[str] = []
+        return {"added": await self._aside(lambda: self._add(files, remarks.append)), "remarks": remarks}
 
     async def remove(self, name: str) -> None:
         await self._aside(lambda: self._store.remove(self._known(name)))
@@ -141,8 +142,8 @@ class Fields:
             return False
         return bool(shapely.contains_xy(_outlines(self._store.get(name)), fix.longitude_deg, fix.latitude_deg))
 
-    def _add(self, files: dict[str, bytes]) -> list[str]:
-        fields = {field_id(field): field for field in read_upload(files, self._settings.position)}
+    def _add(self, files: dict[str, bytes], tell: Callable[[str], None]) -> list[str]:
+        fields = {field_id(field): field for field in read_upload(files, self._settings.position, tell)}
         if len({*fields, *self._store.ids()}) > MOST_FIELDS:
             raise InputError(f"The rig keeps {MOST_FIELDS} fields at most. Remove some first.")
         for name, field in fields.items():

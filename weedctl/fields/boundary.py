@@ -2,8 +2,9 @@
 
 import importlib
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -14,20 +15,29 @@ from weedctl.control.gates.locator import TangentPlane
 from weedctl.errors import InputError
 from weedctl.fields.formats import geojson
 from weedctl.fields.formats.bundle import Bundle, files_of
-from weedctl.fields.formats.feature import Feature, holds_only_zones, in_layer
-from weedctl.fields.shapes import Field, dry_ground, fields_of, to_area, to_polygons, with_zones_found
+from weedctl.fields.formats.feature import Feature, Role, in_layer
+from weedctl.fields.formats.zone_words import holds_only_zones
+from weedctl.fields.shapes import RENAME, Field, dry_ground, fields_of, title_of, to_area, to_polygons, with_zones_found
 
 MOST_CORNERS = 20_000  # of the boundary in use, which the timing process has to index
-READERS = (
-    {"boundary.txt": "agopengps"},
-    {"taskdata.xml": "taskdata"},
-    {".shp": "esri", ".geojson": "geojson", ".kml": "kml", ".zip": "zip", ".kmz": "zip"},
-    {".json": "geojson", ".xml": "taskdata", "field.txt": "agopengps"},
-)
-"""By a file's name or suffix. A folder is read by the first line that fits, as its other files are then by-products.
-
-A file of no-spray zones never is one, whatever its format.
-"""
+READERS = {
+    "boundary.txt": "agopengps",
+    "taskdata.xml": "taskdata",
+    ".shp": "esri",
+    ".geojson": "geojson",
+    ".kml": "kml",
+    ".zip": "zip",
+    ".kmz": "zip",
+}
+"""By a file's name or suffix."""
+VAGUE_READERS = {".json": "geojson", ".xml": "taskdata", "field.txt": "agopengps"}  # many other files are named so
+MARKS = {
+    b'"coordinates"': "geojson",
+    b'"FeatureCollection"': "geojson",
+    b"<ISO11783_TaskData": "taskdata",
+    b"<kml": "kml",
+}
+MOST_NAMED = 5  # in one sentence
 
 
 def load_boundary(position: Position, picked: Field | None = None) -> Field | None:
@@ -39,8 +49,8 @@ def load_boundary(position: Position, picked: Field | None = None) -> Field | No
         features, in_doubt = with_zones_found(_features(bundle, bundle.names if path.is_dir() else [_absolute(path)]))
         if in_doubt:
             raise ValueError(
-                f"has {in_doubt[0][:60]!r}, which lies in no field, and may be one or be a no-spray zone. "
-                'End its name with "field", or put "no spray" in it.'
+                f"has {title_of(in_doubt[0])}, which lies in no field, and may be a no-spray zone, going by "
+                f'{in_doubt[0].doubt}. {RENAME} If not, put "no spray" in its name.'
             )
         fields = fields_of(features, path.stem)
         field = _joined([picked] if picked else fields, features, path.stem)
@@ -49,15 +59,32 @@ def load_boundary(position: Position, picked: Field | None = None) -> Field | No
         return field
 
 
-def read_upload(files: Mapping[str, bytes], position: Position) -> list[Field]:
-    """A shape that may be a field or a zone is listed, since the operator has still to pick it."""
+def read_upload(
+    files: Mapping[str, bytes], position: Position, tell: Callable[[str], object] = lambda _: None
+) -> list[Field]:
+    """A shape that may be a field or a zone is listed, since the operator has still to pick it.
+
+    `tell` gets a sentence on those, on the zones, and on the files that were left out.
+    """
     first = PurePosixPath(min(files, key=lambda name: (not name.lower().endswith(".shp"), name)))
     with _explained(first.name[:80]):
         bundle = Bundle.of_bytes(files)
-        fields = fields_of(with_zones_found(_features(bundle, bundle.names))[0], first.stem)
+        features, in_doubt = with_zones_found(_features(bundle, bundle.names))
+        fields = fields_of(features, first.stem)
         _check_corners(max(fields, key=_corners))
         _check_room(max(fields, key=lambda field: field.area_ha), position)  # a farm's list may hold a sliver too
-        return fields
+    remarks = {
+        "Pick only if it is a field, as it may be water or an obstacle": [
+            f"{title_of(each)} (going by {each.doubt})" for each in in_doubt
+        ],
+        "Kept dry": [title_of(each) for each in features if each.role is Role.ZONE and (each.polygons or each.lines)],
+        "Not read as a boundary": [repr(name[:60]) for name in bundle.unused()],
+    }
+    for remark, names in remarks.items():
+        if names:
+            more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+            tell(f"{remark}: {', '.join(names[:MOST_NAMED])}{more}.")
+    return fields
 
 
 def _joined(fields: Sequence[Field], features: list[Feature], name: str) -> Field:
@@ -92,19 +119,37 @@ def _absolute(path: Path) -> PurePosixPath:
 
 
 def _features(bundle: Bundle, names: list[PurePosixPath]) -> list[Feature]:
-    found: dict[PurePosixPath, str] = {}
-    for readers in READERS:
-        has_fields = not all(holds_only_zones(name.stem) for name in found)
-        for name in names:
-            kind = readers.get(name.name.lower()) or readers.get(name.suffix.lower())
-            if kind and (not has_fields or holds_only_zones(name.stem)):
-                found.setdefault(name, kind)
-    if found:
-        layers = ((_read(bundle, name, kind), name.stem if len(found) > 1 else "") for name, kind in found.items())
-        return [feature for features, layer in layers for feature in in_layer(features, layer)]
-    if len(names) != 1:
+    found = _readers(bundle, names)
+    if not found and len(names) != 1:
         raise ValueError(f"holds no boundary file. {geojson.FORMATS}")
-    return geojson.read(bundle, names[0])
+    features: list[Feature] = []
+    for name, kind in (found or {names[0]: "geojson"}).items():
+        own = _read(bundle, name, kind)
+        if len(found) > 1:
+            own = [replace(feature, file_name=feature.file_name or name.name) for feature in own]
+        features += in_layer(own, name.stem) if len(found) > 1 or holds_only_zones(name.stem) else own
+    return features
+
+
+def _readers(bundle: Bundle, names: list[PurePosixPath]) -> dict[PurePosixPath, str]:
+    """Every boundary file, with the formats that say most about a field first."""
+    found = {name: kind for key, kind in READERS.items() for name in names if key in _keys(name)}
+    for name in names:
+        if name.name.lower() == "field.kml" and bundle.has(name.with_name("Boundary.txt")):
+            found.pop(name, None)  # AgOpenGPS's picture of the same field, with every strip that was worked
+        elif name not in found and name.suffix.lower() in (".json", ".xml"):
+            opening = bundle.opening(name)
+            found.update((name, kind) for mark, kind in MARKS.items() if mark in opening)
+    # These are read for the sake of their error, where the rig would otherwise lack a field or its zones.
+    has_fields = not all(holds_only_zones(name.stem) for name in found)
+    for name in names:
+        if name not in found and (not has_fields or holds_only_zones(name.stem)):
+            found.update((name, kind) for key, kind in VAGUE_READERS.items() if key in _keys(name))
+    return found
+
+
+def _keys(name: PurePosixPath) -> tuple[str, str]:
+    return name.name.lower(), name.suffix.lower()
 
 
 def _read(bundle: Bundle, name: PurePosixPath, kind: str) -> list[Feature]:

@@ -1,7 +1,9 @@
 """From a file's features to fields. Whatever is in doubt is refused, since it decides where spray may go."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import msgspec
 import numpy as np
@@ -10,7 +12,7 @@ from shapely.geometry.base import BaseGeometry as Geometry
 
 from weedctl.config.schema.daemon import LONGEST_TEXT
 from weedctl.control.gates.locator import TangentPlane
-from weedctl.fields.formats.feature import Corners, Feature, Role, is_only_a_noun, names_a_zone
+from weedctl.fields.formats.feature import Corners, Feature, Role
 from weedctl.messages.base import Floats
 from weedctl.messages.events import Polygons
 
@@ -19,7 +21,10 @@ MOST_SHAPES = 2000
 WIDEST_DEG = 1.0
 SLIVER_M, SLIVER_SHARE = 0.5, 0.05  # neighbours that were drawn one by one overlap this much
 SMALLEST_FIELD_M2, NARROWEST_FIELD_M = 1000, 10.0  # of one that is named like a zone
+SAME_M = 0.1  # two formats round one outline to within this
 THIN_M = 0.05  # the width that an obstacle gets when it is only a point or a line; the margin is kept round it
+TOO_MUCH = f"is over the limit of {MOST_SHAPES} shapes or {MOST_CORNERS_A_FILE} corners. Export less."
+RENAME = 'If it is a field, take that mark away, or name it in the manner of "Pond field".'
 
 
 class Field(msgspec.Struct, frozen=True):
@@ -30,30 +35,60 @@ class Field(msgspec.Struct, frozen=True):
     error_mm: float = 0.0  # how far the change from its file's datum may have moved it
 
 
-def with_zones_found(features: list[Feature]) -> tuple[list[Feature], list[str]]:
-    """Settles what those are that only a name calls a zone, and names the ones that are taken for fields in doubt.
+def with_zones_found(features: list[Feature]) -> tuple[list[Feature], list[Feature]]:
+    """Settles what those are that may be zones, and gives the ones that are taken for fields in doubt.
 
-    Such a one is a zone if it lies on another, or could not be driven. A file's only shape is its field.
+    Such a one is a zone if it lies on another, or could not be driven. If it is the only shape, no doubt is left.
     """
-    features = [feature for feature in features if feature.role is not Role.OTHER]
+    features = _without_copies(_without_others(features))
     plane, areas = _plane_for(features), [feature for feature in features if feature.polygons]
-    named = {id(feature) for feature in features if _is_named_like_a_zone(feature)}
-    outlines = [feature for feature in areas if feature.role is not Role.ZONE] if named and len(areas) > 1 else []
-    filled = [shapely.union_all([_polygon(rings[:1], plane) for rings in feature.polygons]) for feature in outlines]
+    named = {id(feature) for feature in features if feature.doubt and feature.role is not Role.ZONE}
+    outlines = [feature for feature in areas if feature.role is not Role.ZONE] if named else []
+    filled = [_filled(feature, plane) for feature in outlines]
     tree, in_doubt = shapely.STRtree(filled), {}
     for feature, shape in zip(outlines, filled, strict=True):
-        if id(feature) in named and not is_only_a_noun(feature.name) and _could_be_driven(shape):
+        if id(feature) in named and _could_be_driven(shape):
             near = (other for other in tree.query(shape) if outlines[other] is not feature)
             rivals = (filled[o] for o in near if id(outlines[o]) not in named or filled[o].area >= shape.area)
             if not any(_overlap(shape, rival) for rival in rivals):
-                in_doubt[id(feature)] = feature.name
-    kept = {id(areas[0])} if len(areas) == 1 else in_doubt
-    roles = dict.fromkeys(named, Role.ZONE) | dict.fromkeys(named.intersection(kept), Role.UNSTATED)
-    return [replace(each, role=roles.get(id(each), each.role)) for each in features], list(in_doubt.values())
+                in_doubt[id(feature)] = feature
+    roles = dict.fromkeys(named, Role.ZONE) | dict.fromkeys(in_doubt, Role.UNSTATED)
+    settled = [replace(each, role=roles.get(id(each), each.role)) for each in features]
+    return settled, list(in_doubt.values()) if len(areas) > 1 else []
 
 
-def _is_named_like_a_zone(feature: Feature) -> bool:
-    return feature.role is Role.NAMED_LIKE_A_ZONE or (feature.role is Role.UNSTATED and names_a_zone(feature.name))
+def _without_others(features: list[Feature]) -> list[Feature]:
+    """A track that may be round a pond is a zone, unless it is only called after its field."""
+    names = {each.name for each in features if each.polygons and each.role in (Role.FIELD, Role.UNSTATED)} - {""}
+    if len(features) > MOST_CORNERS_A_FILE or len(names) > MOST_SHAPES:
+        raise ValueError(TOO_MUCH)
+    return [
+        replace(each, role=Role.ZONE) if each.role is Role.OTHER else each
+        for each in features
+        if each.role is not Role.OTHER or (each.doubt and not each.name.startswith(tuple(names)))
+    ]
+
+
+def _without_copies(features: list[Feature]) -> list[Feature]:
+    """An export may give one field in two formats. The first is kept, with the holes of both."""
+    outlines = [feature for feature in features if feature.polygons and feature.role is not Role.ZONE]
+    if len({feature.file_name for feature in outlines}) < 2:
+        return features
+    plane, copies = _plane_for(features), set()
+    filled = [_filled(feature, plane) for feature in outlines]
+    bounds_m = shapely.bounds(filled)
+    for number, (copy, shape) in enumerate(zip(outlines, filled, strict=True)):
+        for earlier in np.flatnonzero((abs(bounds_m[:number] - bounds_m[number]) < SAME_M).all(axis=1))[:1]:
+            first = outlines[earlier]
+            if first.file_name != copy.file_name and (shape ^ filled[earlier]).buffer(-SAME_M / 2).is_empty:
+                first.cutouts += [*copy.cutouts, *(hole for rings in copy.polygons for hole in rings[1:])]
+                first.doubt = first.doubt or copy.doubt
+                copies.add(id(copy))
+    return [feature for feature in features if id(feature) not in copies]
+
+
+def _filled(feature: Feature, plane: TangentPlane) -> Geometry:
+    return shapely.union_all([_polygon(rings[:1], plane) for rings in feature.polygons])
 
 
 def _could_be_driven(shape: Geometry) -> bool:
@@ -65,21 +100,31 @@ def fields_of(features: list[Feature], default_name: str) -> list[Field]:
     plane = _plane_for(features)
     zones, outlines = _zones_and_outlines(features, plane)
     if not outlines:
-        has_areas = any(feature.polygons for feature in features)
-        raise ValueError("holds only no-spray zones." if has_areas else "holds no polygon. Export the field's outline.")
+        if zone := next((feature for feature in features if feature.polygons), None):
+            cause = f", going by {zone.doubt}" if zone.doubt else ""
+            raise ValueError(f"holds only no-spray zones, such as {title_of(zone)}{cause}. {RENAME}")
+        raise ValueError("holds no polygon. Export the field's outline.")
     parts = [[_polygon(rings, plane) for rings in feature.polygons] for feature in outlines]
     _check_none_overlap([(f, part) for f, own in zip(outlines, parts, strict=True) for part in own])
     tree, fields = shapely.STRtree(zones), []
-    for number, (feature, own) in enumerate(zip(outlines, parts, strict=True), 1):
+    in_file, numbers = Counter(feature.file_name for feature in outlines), Counter[str]()
+    for feature, own in zip(outlines, parts, strict=True):
         area = shapely.union_all(own)
         dry = [*tree.geometries[tree.query(area)], *(_polygon([ring], plane) for ring in feature.cutouts)]
         area = shapely.difference(area, shapely.union_all(dry))
-        name = " ".join(feature.name.split()) or (f"{default_name} {number}" if len(outlines) > 1 else default_name)
+        numbers[feature.file_name] += 1
+        stem = PurePosixPath(feature.file_name).stem or default_name
+        number = f" {numbers[feature.file_name]}" if in_file[feature.file_name] > 1 else ""
+        name = " ".join(feature.name.split()) or stem + number
         if area.is_empty:
             raise ValueError(f"has a hole or no-spray zone that covers all of {name[:60]!r}.")
         name, parcel_id = (text[:LONGEST_TEXT].encode(errors="replace").decode() for text in (name, feature.parcel_id))
         fields.append(Field(name, parcel_id or None, to_polygons(area, plane), area.area / 1e4, feature.error_mm))
     return fields
+
+
+def title_of(feature: Feature) -> str:
+    return repr(feature.name[:60]) if feature.name else "a shape with no name"
 
 
 def dry_ground(features: list[Feature], plane: TangentPlane) -> Geometry:
@@ -124,7 +169,7 @@ def _plane_for(features: list[Feature]) -> TangentPlane:
     ]
     corners = [corner for line in lines for corner in line]
     if len(lines) > MOST_SHAPES or len(corners) > MOST_CORNERS_A_FILE:
-        raise ValueError(f"is over the limit of {MOST_SHAPES} shapes or {MOST_CORNERS_A_FILE} corners. Export less.")
+        raise ValueError(TOO_MUCH)
     first = corners[0] if corners else (0.0, 0.0)
     for longitude, latitude, *_ in corners:
         if not (abs(longitude) <= 180 and abs(latitude) < 89):

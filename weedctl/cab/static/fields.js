@@ -68,10 +68,10 @@ async function upload() {
   if (!files.length) return;
   write("field-news", "Reading…");
   try {
-    const { added } = await call("/api/fields/add", { files: Object.fromEntries(await Promise.all(files.map(asBase64))) }, 120000);
+    const { added, remarks } = await call("/api/fields/add", { files: Object.fromEntries(await Promise.all(files.map(asBase64))) }, 120000);
     await refreshList();
     if (added.length === 1) pick(added[0]);
-    write("field-news", added.length === 1 ? "Added 1 field." : `Added ${added.length} fields.`);
+    write("field-news", [added.length === 1 ? "Added 1 field." : `Added ${added.length} fields.`, ...remarks].join(" "));
   } catch (error) {
     write("field-news", error.message);
   }

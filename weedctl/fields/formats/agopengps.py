@@ -8,15 +8,17 @@ from weedctl.fields.formats.bundle import Bundle
 from weedctl.fields.formats.feature import Corners, Feature, Role
 
 FLAGS = ("true", "false")  # whether a ring may be driven through. It is a hole either way.
+NOT_NAMES = ("fieldnew", "startfix")  # the first is what some versions write for every field
 
 
 def read(bundle: Bundle, name: PurePosixPath) -> list[Feature]:
-    header = _lines(bundle, name.with_name("Field.txt"))
+    written = _lines(bundle, name.with_name("Field.txt"))
+    header = [line.lower() for line in written]
     if "startfix" not in header[:-1]:
         raise ValueError("has no StartFix in its Field.txt.")
     origin = _numbers(header[header.index("startfix") + 1], 2)
     lines = [
-        line for line in _lines(bundle, name.with_name("Boundary.txt")) if line != "$boundary" and line not in FLAGS
+        line for line in _lines(bundle, name.with_name("Boundary.txt")) if line.lower() not in ("$boundary", *FLAGS)
     ]
     rings, at = [], 0
     while at < len(lines):
@@ -26,12 +28,15 @@ def read(bundle: Bundle, name: PurePosixPath) -> list[Feature]:
         rings.append(_to_degrees([_numbers(line, 3) for line in lines[at + 1 : at + 1 + count]], *origin))
         at += 1 + count
     rings = [ring for ring in rings if ring]
-    return [Feature(Role.FIELD, name.parent.name, polygons=[rings])] if rings else []
+    own_name = written[header.index("$fielddir") + 1] if "$fielddir" in header[:-1] else ""
+    if own_name.startswith("$") or own_name.lower() in NOT_NAMES:
+        own_name = ""
+    return [Feature(Role.FIELD, own_name or name.parent.name or "AgOpenGPS field", polygons=[rings])] if rings else []
 
 
 def _lines(bundle: Bundle, name: PurePosixPath) -> list[str]:
     data = bundle.read(name)
-    text = data.decode(json.detect_encoding(data), "replace").lower()
+    text = data.decode(json.detect_encoding(data), "replace")
     return [line.strip() for line in text.splitlines() if line.strip()]
 
 

@@ -14,6 +14,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 MOST_BYTES = 8 << 20  # of all that is read, once unpacked
 MOST_FILES = 2000
+OPENING_BYTES = 16_384
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError)
 
 Opener = Callable[[], IO[bytes]]
@@ -30,6 +31,8 @@ class Bundle:
         self._openers = {str(path).lower(): opener for path, opener in paths.items()}
         self._outermost: Bundle = outer or self
         self._left_bytes = MOST_BYTES  # shared by all the zips in it
+        self._used: set[str] = set()
+        self._inner: list[Bundle] = []
 
     @classmethod
     def of_bytes(cls, files: Mapping[str, bytes]) -> Self:
@@ -45,15 +48,28 @@ class Bundle:
     def read(self, name: PurePosixPath) -> bytes:
         if not self.has(name):
             raise ValueError(f"needs the file {name.name[:80]} beside it.")
-        try:
-            with self._openers[str(name).lower()]() as file:
-                data = file.read(self._outermost._left_bytes + 1)
-        except ZIP_ERRORS:
-            raise ValueError("is a damaged or locked zip file.") from None
+        data = self._first_bytes(name, self._outermost._left_bytes + 1)
+        self._used.add(_without_suffixes(name))
         self._outermost._left_bytes -= len(data)
         if self._outermost._left_bytes < 0:
             raise ValueError(f"is over the limit of {MOST_BYTES >> 20} MiB. Export fewer fields, or simpler outlines.")
         return data
+
+    def opening(self, name: PurePosixPath) -> bytes:
+        """Enough to tell its format by, without the zeros of UTF-16."""
+        return self._first_bytes(name, OPENING_BYTES).replace(b"\0", b"")
+
+    def unused(self) -> list[str]:
+        """The files that nothing has read, except those named like one that was, as a shapefile's index is."""
+        own = (name for name in self.names if _without_suffixes(name) not in self._used)
+        return [name.name for name in own if name.suffix] + [name for inner in self._inner for name in inner.unused()]
+
+    def _first_bytes(self, name: PurePosixPath, count: int) -> bytes:
+        try:
+            with self._openers[str(name).lower()]() as file:
+                return file.read(count)
+        except ZIP_ERRORS:
+            raise ValueError("is a damaged or locked zip file.") from None
 
     def read_xml(self, name: PurePosixPath) -> Element:
         data = self.read(name)
@@ -78,7 +94,13 @@ class Bundle:
         # Python unpacks the other methods whole, however little is asked for.
         if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
             raise ValueError("is packed by an unusual method. Make it again as an ordinary zip file.")
-        return Bundle({f"{name.stem}/{member.filename}": partial(archive.open, member) for member in members}, self)
+        inner = Bundle({f"{name.stem}/{member.filename}": partial(archive.open, member) for member in members}, self)
+        self._inner.append(inner)
+        return inner
+
+
+def _without_suffixes(name: PurePosixPath) -> str:
+    return str(name).lower().removesuffix(".xml").removesuffix(".shp").removesuffix(name.suffix.lower())
 
 
 def files_of(path: Path) -> list[Path]:

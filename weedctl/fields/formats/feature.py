@@ -5,20 +5,29 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from weedctl.fields.formats import zone_words
+from weedctl.fields.formats.zone_words import holds_only_zones, is_only_a_noun, names_a_zone, words
+
 Corners = Sequence[Sequence[float]]
 
 NAME_KEYS = ("name", "field", "fieldname", "fldname", "naam", "nom", "schlagname", "label", "title")
 PARCEL_KEYS = ("parcelid", "parcel", "flik", "idparcel", "fieldid", "id")
-ROLE_KEYS = ("role", "type", "kind", "category", "class", "bndtype", "featuretype")
+ROLE_KEYS = re.compile(
+    r"role|kind|category|natural|landuse|landcover|(f|feature)?class|(bnd|boundary|feature|sub|zone|area|object)?type"
+)
 OTHER_ROLES = re.compile(r"headland|metadata|track|background.*")
-NO_SPRAY = re.compile(r"no spray|(do not|don t) spray|nospray|exclu(sion|ded?)|inner boundary|interior|keep out")
-ZONE_NOUNS = re.compile(r"\b(water|pond|lake|ditch|stream|watercourse|well|obstacle|pylon|buffer)s?$")
+MAP_KEYS = ("building", "waterway", "wetland", "highway", "railway", "barrier", "power", "manmade")  # OpenStreetMap's
+SPRAY_KEYS = ("spray", "sprayable", "issprayable", "sprayallowed", "allowspray")
+FARM_KEYS = re.compile(r"farm|client|grower|owner|soil|irrig|crop")  # Mr Wood's field is no wood
+YES, NO = (
+    ("true", "yes", "y", "t", "x", "ja", "oui"),
+    ("false", "no", "n", "f", "nee", "nein", "non", "none", "0", "0.0"),
+)
 
 
 class Role(Enum):
     FIELD = auto()
     ZONE = auto()  # no spray
-    NAMED_LIKE_A_ZONE = auto()  # by its file, as a pond may be, but also the field called Long Ditch
     UNSTATED = auto()
     OTHER = auto()  # such as a guidance line, which says nothing about where spray may go
 
@@ -32,45 +41,59 @@ class Feature:
     cutouts: list[Corners] = field(default_factory=list)  # holes in whichever of those they lie in
     lines: list[Corners] = field(default_factory=list)  # a point is a line of one corner
     error_mm: float = 0.0  # of the change from the file's datum
+    doubt: str = ""  # what marks it as a zone. Unless its role says so too, it may be the field called Long Ditch.
+    file_name: str = ""  # where there are several
 
 
 def described(properties: Mapping[str, object]) -> Feature:
     """A feature with no shape yet, from the attributes that GeoJSON, KML and shapefiles leave to each program."""
-    texts = {
-        _words(key).replace(" ", ""): str(value).strip()
-        for key, value in properties.items()
-        if isinstance(value, str | int) and str(value).strip()
-    }
+    tags = properties.get("tags")  # where some exports of OpenStreetMap keep them
+    pairs = [
+        (key, str(value).strip())
+        for key, value in (*(tags.items() if isinstance(tags, dict) else ()), *properties.items())
+        if isinstance(value, str | int | float) and str(value).strip()
+    ]
+    texts = {_plain(key): text for key, text in pairs}
     name, parcel_id = (next((texts[key] for key in keys if key in texts), "") for keys in (NAME_KEYS, PARCEL_KEYS))
-    roles = [_words(texts[key]) for key in ROLE_KEYS if key in texts]
-    if any(map(names_a_zone, roles)) or NO_SPRAY.search(_words(name)):
-        return Feature(Role.ZONE, name)
-    return Feature(Role.OTHER if any(map(OTHER_ROLES.fullmatch, roles)) else Role.UNSTATED, name, parcel_id)
+    marks = ["its name"] if holds_only_zones(name) else [_cause(*pair) for pair in pairs if _marks_a_zone(*pair)]
+    if marks:
+        return Feature(Role.ZONE, name, doubt=marks[0])
+    doubts = ["its name"] if names_a_zone(name) else [_cause(*pair) for pair in pairs if _hints_at_a_zone(*pair)]
+    is_other = any(ROLE_KEYS.fullmatch(_plain(key)) and OTHER_ROLES.fullmatch(words(text)) for key, text in pairs)
+    return Feature(Role.OTHER if is_other else Role.UNSTATED, name, parcel_id, doubt=next(iter(doubts), ""))
 
 
-def names_a_zone(text: str) -> bool:
-    """`North pond 2` does, and `Pond field` does not."""
-    return bool(NO_SPRAY.search(_words(text)) or ZONE_NOUNS.search(_words(text)))
+def _marks_a_zone(key: str, text: str) -> bool:
+    if text.lower() in NO:
+        return _plain(key) in SPRAY_KEYS
+    if zone_words.is_only_no_spray(key):
+        return text in ("1", "1.0", "-1") or bool(words(text))  # another number is a width or an area
+    if is_only_a_noun(key) and (text.lower() in YES or is_only_a_noun(text)):
+        return True
+    return _plain(key) in MAP_KEYS or bool(ROLE_KEYS.fullmatch(_plain(key)) and names_a_zone(text))
+
+
+def _hints_at_a_zone(key: str, text: str) -> bool:
+    if FARM_KEYS.search(_plain(key)):
+        return False
+    if _plain(key) in NAME_KEYS:
+        return names_a_zone(text)
+    return holds_only_zones(text) or (is_only_a_noun(key) and text in ("1", "1.0", "-1"))
 
 
 def in_layer(features: list[Feature], layer: str) -> list[Feature]:
-    """Among several files, one of ponds may say what it is in its own name alone. One field's may be named so too."""
+    """A file of ponds may say what it is in its own name alone. One field's may be named so too."""
     if not names_a_zone(layer):
         return features
-    may_be_a_field = len(features) == 1 and features[0].role is not Role.ZONE and not NO_SPRAY.search(_words(layer))
-    role = Role.NAMED_LIKE_A_ZONE if may_be_a_field else Role.ZONE
-    return [replace(feature, role=role, name=feature.name or layer) for feature in features]
+    features = [replace(each, name=each.name or layer, doubt=each.doubt or "its file's name") for each in features]
+    if holds_only_zones(layer) or (len(features) > 1 and zone_words.ends_in_a_noun(layer)):
+        return [replace(feature, role=Role.ZONE) for feature in features]
+    return features
 
 
-def holds_only_zones(name: str) -> bool:
-    """A folder or file called `No spray` or `Ponds` does. `Long Ditch` may be a field's, or a farm's."""
-    return bool(NO_SPRAY.search(_words(name))) or is_only_a_noun(name)
+def _cause(key: str, text: str) -> str:
+    return f"its {key[:30]!r} of {text[:30]!r}"
 
 
-def is_only_a_noun(name: str) -> bool:
-    """`Pond 2` is, and `Mill Pond` is not."""
-    return bool(ZONE_NOUNS.fullmatch(_words(name)))
-
-
-def _words(text: str) -> str:
-    return " ".join(re.findall(r"[^\W\d_]+", text.lower()))
+def _plain(key: str) -> str:
+    return words(key).replace(" ", "")

@@ -6,20 +6,25 @@ from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
 
 from weedctl.fields.formats.bundle import Bundle
-from weedctl.fields.formats.feature import Corners, Feature, Role, described, holds_only_zones
+from weedctl.fields.formats.feature import Corners, Feature, Role, described
+from weedctl.fields.formats.zone_words import ends_in_a_noun, holds_only_zones
 
 
 def read(bundle: Bundle, name: PurePosixPath) -> list[Feature]:
     """Google Earth calls each new shape `Untitled Polygon`, so its folder may be all that says what it is."""
-    features, unread = [], [(bundle.read_xml(name), False)]
+    features, unread = [], [(bundle.read_xml(name), False, "")]
     while unread:
-        element, is_zone = unread.pop()
+        element, is_zone, doubt = unread.pop()
         if (tag := element.tag.rpartition("}")[2]) == "Placemark":
             feature = _feature(element)
-            features.append(replace(feature, role=Role.ZONE) if is_zone else feature)
-        else:
-            is_zone |= tag == "Folder" and holds_only_zones(element.findtext("{*}name", ""))
-            unread += ((child, is_zone) for child in reversed(element))
+            features.append(replace(feature, role=Role.ZONE if is_zone else feature.role, doubt=feature.doubt or doubt))
+            continue
+        if tag == "Folder":
+            folder = element.findtext("{*}name", "").strip()
+            is_zone |= holds_only_zones(folder)
+            if ends_in_a_noun(folder) and folder.lower().endswith("s"):  # Farm ponds, but also the farm Three Ponds
+                doubt = f"its folder {folder[:30]!r}"
+        unread += ((child, is_zone, doubt) for child in reversed(element))
     return features
 
 
@@ -28,8 +33,7 @@ def _feature(placemark: Element) -> Feature:
         raise ValueError("is not KML: it has one placemark or polygon inside another.")
     data = [*placemark.iterfind(".//{*}Data"), *placemark.iterfind(".//{*}SimpleData")]
     properties = {item.get("name", ""): item.findtext("{*}value") or item.text for item in data}
-    if name := placemark.findtext("{*}name"):
-        properties["name"] = name
+    properties |= {key: text for key in ("name", "description") if (text := placemark.findtext(f"{{*}}{key}"))}
     feature = described(properties)
     for polygon in placemark.iterfind(".//{*}Polygon"):
         outlines, holes = (polygon.findall(f"{{*}}{side}BoundaryIs/*/{{*}}coordinates") for side in ("outer", "inner"))
