@@ -22,6 +22,7 @@ from hil.devices.faults import Fault
 from hil.devices.gnss import Navigation
 from hil.world.ground import ORIGIN
 from hil.world.scenarios import RATE_M_S2, cruise
+from tests.fields.samples import box, feature, polygon, saved
 from tests.hil.drive import Drive, weedy
 from tests.programs import need
 from tests.record.logs import once, recorded, replayed, report, weedctl
@@ -41,12 +42,19 @@ from weedctl.record.format import (
 from weedctl.record.writing.disk_recorder import DiskRecorder
 
 MIX = (
-    Product(name="Example 360", authorisation="EX-1", amount_per_100_l=2),
+    Product(name="Exampleglyphosate 360", authorisation="EX-1", amount_per_100_l=2),
     Product(name="Exämple WG", authorisation="EX-2", amount_per_100_l=0.05, unit="kg"),
 )
 FULL = {"crop": "BEAVA", "growth_stage": "BBCH 14", "operator": "A", "products": MIX}
 NORTH, MILL = job_start_note(Job(field="Nørth", parcel_id="NL-1", **FULL)), job_start_note(Job(field="Mil", **FULL))
 BROOK = job_start_note(Job(field="Brook", product="Example 360", mix_pct=1))
+BROKEN_WORDS = """cells => cells.flatMap(({firstChild: text}) =>
+  [...(text?.data ?? "").matchAll(/\\p{L}+/gu)].filter(word => {
+    const range = new Range();
+    range.setStart(text, word.index);
+    range.setEnd(text, word.index + word[0].length);
+    return range.getClientRects().length > 1;
+}).map(String))"""
 SYNC_NS = 10_000_000
 LENGTHS_M = {"Nørth": 8, "Mill": 12, "Brook": 24}
 
@@ -266,6 +274,7 @@ def test_it_reads_on_a_phone_and_prints_on_two_pages_a_field(day):
         page.goto((day[0] / "out" / "report.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         assert min(label.bounding_box()["height"] for label in page.locator("svg text").all()) >= 12
+        assert page.locator("td, th").evaluate_all(BROKEN_WORDS) == []
         places, paper = page.locator("li").count(), pypdfium2.PdfDocument(page.pdf(format="A4"))
     assert 3 <= len(paper) <= 6
     assert (
@@ -336,3 +345,51 @@ def test_a_job_that_was_never_armed_is_in_the_table_as_left_dry(tmp_path):
     assert (row["volume_l"], row["saving_pct"]) == ("0.0", "")
     assert float(row["dry_area_ha"]) == pytest.approx(float(row["passed_area_ha"]), rel=0.01)
     assert ("Nothing was sprayed in this job" in page, "Not armed" in page) == (True, True)
+
+
+def test_of_several_configured_fields_the_record_is_of_those_that_were_worked(tmp_path):
+    def row_and_outlines(name, length_m, **options):
+        overrides = [f"position.boundary={saved(tmp_path, {'type': 'FeatureCollection', 'features': farm})}"]
+        recorded(tmp_path / name, pictures="none", length_m=length_m, overrides=overrides, **options)
+        [row], _, _ = report(tmp_path / "out", tmp_path / name)
+        with zipfile.ZipFile(tmp_path / "out" / log_store.ISOXML_FILE) as archive:
+            outlines = archive.read("TASKDATA/TASKDATA.XML").count(b"<PLN")
+        return row["field"], row["parcel_id"], row["field_area_ha"], outlines
+
+    rings = {"Home": box(-5, 5), "Next": box(5, 25), "Far": box(500, 900)}
+    farm = [feature(polygon(ring), name=name, parcel=name[0]) for name, ring in rings.items()]
+    assert row_and_outlines("one", 3) == ("Home", "H", "0.04", 1)
+    assert row_and_outlines("two", 8) == ("Home + Next", "H + N", "0.12", 2)
+    assert row_and_outlines("no-fix", 2, has_receiver=False) == ("", "", "", 0)
+
+
+def test_armed_work_with_no_job_that_is_all_left_dry_has_a_record_that_says_why(tmp_path):
+    overrides = [f"position.boundary={saved(tmp_path, polygon(box(-20, 20)))}"]
+    recorded(tmp_path / "log", pictures="none", length_m=2, overrides=overrides, has_receiver=False)
+    [row], _, page = report(tmp_path, tmp_path / "log")
+    assert float(row["dry_area_ha"]) == pytest.approx(float(row["passed_area_ha"]), rel=0.01)
+    assert "<td>No satellite fix<" in page
+
+
+@pytest.mark.parametrize("notes", [(), [(0.1, BROOK)]], ids=["no job", "a job"])
+def test_a_drive_that_never_enters_the_field_says_so(tmp_path, notes):
+    overrides = [f"position.boundary={saved(tmp_path, polygon(box(50, 90)))}"]
+    recorded(tmp_path / "log", pictures="none", length_m=3, overrides=overrides, script=once(*notes))
+    assert "beyond the field" in report(tmp_path, tmp_path / "log")[2]
+
+
+def test_routines_go_to_their_jobs_though_there_is_spraying_outside_any_later(tmp_path):
+    def drive(driver, length_mm):
+        route = and_stop(driver, length_mm)
+        driver.motion.change(2, RATE_M_S2).hold(1)
+        driver.motion.change(0, RATE_M_S2).hold(3)
+        return route
+
+    script = once(
+        *(*routine(0.1, "prime"), (0.6, NORTH), (0.7, Arm(0)), (8, Disarm(0)), (8.1, job_end_note())),
+        *(*routine(8.2, "flush"), (10, Arm(0))),
+    )
+    recorded(tmp_path / "log", pictures="none", length_m=5, scenario=replace(weedy(), drive=drive), script=script)
+    (north, jobless), _, _ = report(tmp_path, tmp_path / "log")
+    assert (north["field"], float(jobless["volume_l"]) > 0, jobless["service_volume_l"]) == ("Nørth", True, "0.0")
+    assert float(north["service_volume_l"]) > float(north["water_volume_l"]) > 0

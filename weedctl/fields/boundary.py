@@ -42,8 +42,13 @@ MOST_NAMED = 5  # in one sentence
 
 def load_boundary(position: Position, picked: Field | None = None) -> Field | None:
     """The `picked` field, or else all of the configured file's as one, less that file's zones. Raises `InputError`."""
+    return load_with_members(position, picked)[0]
+
+
+def load_with_members(position: Position, picked: Field | None) -> tuple[Field | None, list[Field]]:
+    """Also gives the fields that the boundary is made of, if there are several."""
     if (path := position.boundary) is None:
-        return picked
+        return picked, []
     with _explained(path):
         bundle = Bundle.of_paths(files_of(path))
         features, in_doubt = with_zones_found(_features(bundle, bundle.names if path.is_dir() else [_absolute(path)]))
@@ -56,7 +61,7 @@ def load_boundary(position: Position, picked: Field | None = None) -> Field | No
         field = _joined([picked] if picked else fields, features, path.stem)
         _check_corners(field)
         _check_room(field, position)
-        return field
+        return field, [] if picked or len(fields) == 1 else fields
 
 
 def read_upload(

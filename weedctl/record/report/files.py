@@ -52,7 +52,7 @@ class Report:
         with replacing(out) as new:
             (new / log_store.SHEET_FILE).write_bytes(sheet(JobRow._fields, map(job_row, jobs)))
             (new / log_store.PRODUCTS_FILE).write_bytes(sheet(ProductRow._fields, products))
-            (new / log_store.PAGE_FILE).write_text(page(jobs, told), encoding="utf-8", errors="replace")
+            (new / log_store.PAGE_FILE).write_text(page(jobs, told, self.tallies), encoding="utf-8", errors="replace")
             (new / log_store.TECHNICAL_FILE).write_text(
                 technical_page(self.tallies), encoding="utf-8", errors="replace"
             )

@@ -7,18 +7,17 @@ from contextlib import suppress
 from typing import NamedTuple, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-import msgspec
 import numpy as np
 
 from weedctl.config.boom import units_of
 from weedctl.config.schema.daemon import Job
-from weedctl.messages.events import Polygons
 from weedctl.record.format import ClockSource
 from weedctl.record.reading.log import ENDS_ABRUPTLY
 from weedctl.record.report.ground import Ground
 from weedctl.record.report.strips import PARTLY_TREATED, TREATED
 from weedctl.record.report.tally import Tally, Work
 from weedctl.record.report.words import numbers
+from weedctl.record.report.worked_field import NotedField, worked_field
 
 M2_PER_HA = 10_000
 AGREE_M, AGREE_SHARE = 2.0, 0.002  # two computers that count the same wheel differ by less than these together
@@ -30,13 +29,6 @@ class Part(NamedTuple):
     work: Work
 
 
-class NotedField(msgspec.Struct):
-    name: str | None = None
-    parcel_id: str | None = None
-    polygons: Polygons = ()
-    area_ha: float | None = None
-
-
 class JobReport:
     """Its strips' `log` is a place in `parts`. With no `zone`, times are in this computer's."""
 
@@ -46,13 +38,14 @@ class JobReport:
         leading = [work for tally, work in parts if tally.log.computer == parts[0].tally.log.computer]
         self.id, self.is_job = works[0].key, works[0].is_job
         self.is_fallow = any(work.is_fallow for work in works)
-        self.field = _noted_field(works)
-        self.details = _with_field(leading[-1].job, self.field)
+        self.was_driven_armed = any(work.was_driven_armed for work in works)
         self.zone = zone or find_zone([tally.zone for tally, _ in parts])
         tables = [tally.strips[tally.strips["work"] == work.index] for tally, work in parts]
         for number, table in enumerate(tables):
             table["log"] = number
         strips = np.concatenate(tables)
+        self.field = worked_field(works, strips)
+        self.details = _with_field(leading[-1].job, self.field)
         self.passed_m2 = float(strips["area_m2"].sum())
         self.ground = Ground(strips[np.argsort(strips["unit"], kind="stable")], self.field.polygons)
         self.spray_l, self.sprayed_m2 = sum(work.spray_l for work in works), sum(work.sprayed_m2 for work in works)
@@ -65,7 +58,8 @@ class JobReport:
 
     @property
     def is_only_routines(self) -> bool:
-        return not (self.is_job or self.spray_l or self.ground.treated_m2 or self.ground.partly_treated_m2)
+        has_ground = self.was_driven_armed or self.ground.treated_m2 or self.ground.partly_treated_m2
+        return not (self.is_job or self.spray_l or has_ground)
 
     @property
     def dose_l_ha(self) -> float | None:
@@ -176,7 +170,7 @@ class JobReport:
 
 
 def job_reports(tallies: Sequence[Tally], keys: Collection[str], zone: datetime.tzinfo | None) -> list[JobReport]:
-    """Driving about outside any job makes none, nor does a job in which the rig neither moved nor sprayed."""
+    """Driving unarmed outside any job makes none, nor does a job in which the rig neither moved nor sprayed."""
     shares: dict[str, list[Part]] = defaultdict(list)
     for tally in tallies:
         _give_routines_to_jobs(tally)
@@ -191,21 +185,28 @@ def _has_work(part: Part) -> bool:
     tally, work = part
     reasons = tally.strips["reason"][tally.strips["work"] == work.index]
     has_ground = len(reasons) > 0 if work.is_job else np.isin(reasons, [TREATED, *PARTLY_TREATED]).any()
-    return bool(work.spray_l or work.services or has_ground)
+    return bool(work.spray_l or work.services or has_ground or work.was_driven_armed)
 
 
 def _give_routines_to_jobs(tally: Tally) -> None:
-    """A flush between jobs belongs to the one before it, and any other routine to the one after."""
+    """A flush between jobs belongs to the work before it, and any other routine to the work after.
+
+    That is a job, or spraying outside any.
+    """
     jobs = [work for work in tally.works.values() if work.is_job]
     jobs = [work for work in jobs if _has_work(Part(tally, work))] or jobs
-    for idle in (work for work in tally.works.values() if jobs and not work.is_job and not work.spray_l):
-        idle_l = sum(service.run.volume_ul for service in idle.services)
-        for service in idle.services:
-            before = [work for work in jobs if work.since_ns <= service.host_ns]
-            owner = before[-1] if before and service.run.routine == "flush" else jobs[min(len(before), len(jobs) - 1)]
+    for idle in (work for work in tally.works.values() if jobs and not work.is_job):
+        starts = [*((work.since_ns, work) for work in jobs), *((host_ns, idle) for host_ns in idle.times_ns)]
+        starts.sort(key=lambda start: start[0])
+        services, idle.services = idle.services, []
+        measured_l, idle_ul = idle.measured_l, 1e6 * idle.spray_l + sum(service.run.volume_ul for service in services)
+        for service in services:
+            before = sum(host_ns <= service.host_ns for host_ns, _ in starts)
+            _, owner = starts[before - 1 if before and service.run.routine == "flush" else min(before, len(starts) - 1)]
             owner.services = sorted([*owner.services, service], key=lambda service: service.host_ns)
-            owner.measured_l += idle.measured_l * service.run.volume_ul / idle_l
-        idle.services = []
+            share_l = measured_l * service.run.volume_ul / idle_ul
+            idle.measured_l = max(0.0, idle.measured_l - share_l)
+            owner.measured_l += share_l
 
 
 def _units_by_computer(tally: Tally) -> dict[int, list[int]]:
@@ -213,13 +214,6 @@ def _units_by_computer(tally: Tally) -> dict[int, list[int]]:
     for unit in units_of(tally.log.settings):
         units[unit.computer].append(unit.index + 1)
     return units
-
-
-def _noted_field(works: Sequence[Work]) -> NotedField:
-    for work in reversed(works):
-        with suppress(msgspec.ValidationError):
-            return msgspec.convert(work.field_note, NotedField)
-    return NotedField()
 
 
 def _with_field(job: Job, field: NotedField) -> Job:

@@ -26,6 +26,10 @@ LONG_LOG_STRIPS, LONG_LOG_SHOTS = 40_000, 400_000  # past either, single shots a
 MOST_SURVEYS = 4000  # beyond that, the charts are drawn from a sample
 PACK_EVERY_BATCHES = 200
 MIX_KEYS = ("product", "authorisation", "mix_pct")
+NOT_MEANT = (  # to be sprayed
+    *(Reason.DISARMED, Reason.RESTARTED, Reason.UNMEASURED, Reason.SERVICE, Reason.DRY_RUN),
+    *(Reason.STANDING, Reason.REVERSING, Reason.LIFTED, Reason.OUTSIDE_BOUNDARY),
+)
 
 
 class Service(NamedTuple):
@@ -46,6 +50,7 @@ class Work:
     part: int | None = None
     is_ended: bool = False
     is_fallow: bool = False
+    was_driven_armed: bool = False  # so spraying was meant, even if none came of it
     field_note: dict[str, Any] | None = None
     sprayed_m2: float = 0.0
     spray_l: float = 0.0
@@ -117,6 +122,7 @@ class Tally:
         match message:
             case Stretch():
                 self._running[message.unit].add_stretch(host_ns, message, work.index)
+                work.was_driven_armed |= message.unit in self._busy_units and message.untreated not in NOT_MEANT
             case FlowMeasured():
                 work.measured_l += message.volume_ul / 1e6
             case StateChanged(armed=True) | StateChanged(hold=Reason.SERVICE):

@@ -24,7 +24,7 @@ WHY_DRY = {
     Reason.STANDING: "Stopping or moving off",
     Reason.DRY_RUN: "A dry run",
     Reason.NO_FIX: "No satellite fix",
-    Reason.OUTSIDE_BOUNDARY: "At the field's edge or a no-spray zone",
+    Reason.OUTSIDE_BOUNDARY: "At or beyond the field's edge, or in a no-spray zone",
     Reason.HEIGHT_UNKNOWN: "The camera's height was not known",
     Reason.MEASURING_HEIGHT: "Measuring the camera's height",
     Reason.NO_GUIDANCE: "AgOpenGPS was silent",

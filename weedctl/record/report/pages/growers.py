@@ -14,6 +14,8 @@ from weedctl.record.report.ground import DryPlace
 from weedctl.record.report.jobs import M2_PER_HA, JobReport
 from weedctl.record.report.pages.maps import job_maps
 from weedctl.record.report.sheets import ProductRow, product_rows
+from weedctl.record.report.strips import REASONS, TREATED, Table
+from weedctl.record.report.tally import Tally
 from weedctl.record.report.words import amount, area, numbers, why_dry
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -44,7 +46,7 @@ def remark(text: str) -> str:
     return f'<p class="remark">{escape(text)}</p>'
 
 
-def page(jobs: Sequence[JobReport], told: Sequence[str]) -> str:
+def page(jobs: Sequence[JobReport], told: Sequence[str], tallies: Sequence[Tally]) -> str:
     """`told` concerns no one job, such as why a log could not be read."""
     routines = [_routines(job) for job in jobs if job.is_only_routines]
     jobs = [job for job in jobs if not job.is_only_routines]
@@ -61,11 +63,14 @@ def page(jobs: Sequence[JobReport], told: Sequence[str]) -> str:
         for job in jobs
     ]
     overview = (
-        f'<div class="amounts">{table(("Field", "Start", "Treated", "Left dry", "Mix"), rows)}</div>'
+        f'<div class="amounts named">{table(("Field", "Start", "Treated", "Left dry", "Mix"), rows)}</div>'
         if len(jobs) > 1
         else ""
     )
-    sheets = list(map(_sheet, jobs)) or ["<p>Nothing was treated.</p>"]
+    sheets = list(map(_sheet, jobs)) or [
+        "<p>Nothing was treated.</p>",
+        _passed_over([tally.strips for tally in tallies]),
+    ]
     return document(title, [*map(remark, told), overview, *sheets, *routines])
 
 
@@ -146,11 +151,13 @@ def _products(job: JobReport) -> str:
 
     rows = list(map(cells, product_rows(job)))
     heads = "Product", "In 100 L", "Used", "Per treated ha", "Per wetted ha"
-    return f'<h3>Products</h3><div class="amounts">{table(heads, rows)}</div>' if rows else ""
+    return f'<h3>Products</h3><div class="amounts named">{table(heads, rows)}</div>' if rows else ""
 
 
 def _left_dry(job: JobReport, listed: Sequence[DryPlace]) -> str:
     places = job.ground.dry_places
+    if not (places or job.ground.treated_m2) and len(job.ground.strips):
+        return "<h3>Left dry</h3><p>No ground in the field was worked.</p>" + _passed_over([job.ground.strips])
     if not places:
         return "<h3>Left dry</h3><p>None of the ground that was driven.</p>"
     by_reason: dict[str, list[float]] = defaultdict(list)
@@ -166,6 +173,15 @@ def _left_dry(job: JobReport, listed: Sequence[DryPlace]) -> str:
     why = table(("Why", "Area", "Places"), sums)
     items = "".join(f"<li>{escape(_describe(job, place))}" for place in listed)
     return f'<h3>Left dry</h3><div class="amounts">{why}</div><ol>{items}</ol>{more * bool(rest)}'
+
+
+def _passed_over(tables: Sequence[Table]) -> str:
+    """Why, where there is no dry place to say it of."""
+    strips = np.concatenate(tables)
+    areas_m2 = np.bincount(strips["reason"], strips["area_m2"])
+    codes = (code for code in np.argsort(-areas_m2) if areas_m2[code] and code != TREATED)
+    rows = [(why_dry(str(REASONS[code])), area(areas_m2[code])) for code in codes]
+    return f'<div class="amounts">{table(("Why it was passed over", "Area"), rows)}</div>' if rows else ""
 
 
 def _describe(job: JobReport, place: DryPlace) -> str:
