@@ -86,8 +86,8 @@ class Reason(StrEnum):
         Effect.ALARMS | Effect.SHUTS_MASTER,
         4,
     )
-    REVERSING = "reversing", "Reversing. Drive forward to spray.", Effect.SHUTS_MASTER | Effect.ENDS_MARKS
-    STANDING = "standing", "Standing still. Drive forward to spray.", Effect.SHUTS_MASTER
+    REVERSING = "reversing", "Reversing. Drive forward to go on.", Effect.SHUTS_MASTER | Effect.ENDS_MARKS
+    STANDING = "standing", "Standing still. Drive forward to start.", Effect.SHUTS_MASTER
     DRY_RUN = "dry-run", "Dry run: weeds are shown, not sprayed.", Effect.SHUTS_MASTER
     NO_FIX = (
         "no-fix",

@@ -3,7 +3,7 @@
 import { showState, unitNames } from "./alarm.js";
 import { showBoom } from "./boom.js";
 import { disarmAlarms, guardLeaving, isDisarming } from "./disarm.js";
-import { showFields } from "./fields.js";
+import { pickNotInForce, showFields } from "./fields.js";
 import { onJobStarted, showJob } from "./job.js";
 import { showMap } from "./map.js";
 import { all, byId, confirmed, dropQuestion, isDryRun, make, onPress, sleep, titleOf, write } from "./page.js";
@@ -49,7 +49,9 @@ function jobNews(job) {
 }
 
 function showStatus({ status, job, waiting_units: waiting }) {
-  const alarms = [...disarmAlarms(), ...status.alarms];
+  const waitingPick = pickNotInForce({ job });
+  // The rig's own button or another phone can still arm it.
+  const alarms = [...disarmAlarms(), ...(waitingPick && status.armed ? [waitingPick] : []), ...status.alarms];
   const news = otherNews(status) || (alarms.length ? "" : jobNews(job));
   showState(isDryRun(status) ? "dry-run" : status.state, titleOf(status), news, alarms);
   byId("fallow").hidden = !status.fallow;
@@ -134,12 +136,19 @@ async function answerForArming() {
   return (await confirmed(...FALLOW_QUESTIONS[about])) && { confirmed: about };
 }
 
+function checkPick() {
+  const waitingPick = pickNotInForce(latest.view);
+  if (waitingPick) throw new Error(`${waitingPick.message} ${waitingPick.advice}`);
+}
+
 async function arm() {
+  checkPick();
   const answer = await answerForArming();
   if (answer) await press("/api/arm", answer);
 }
 
 async function startDryRun() {
+  checkPick();
   const answer = await answerForArming();
   if (!answer) return;
   const seen = { ...answer, seen_s: latest.view.seen_s }; // as of this press, so that a Disarm in between wins

@@ -12,6 +12,14 @@ let isJobOpen = false;
 
 export const pickedField = () => choice.value;
 
+// A picked boundary is part of the job's form. The rig knows nothing of it until the job is started.
+export function pickNotInForce({ job }) {
+  const field = job === null && fields.find((field) => field.id === choice.value);
+  if (!field) return null;
+  const advice = "Under Job, tap Start job, or pick no boundary.";
+  return { id: "picked-field", message: `The boundary ${field.name} is not in force.`, advice, isLocal: true };
+}
+
 const label = (field) => [field.name, field.parcel_id, `${field.area_ha.toFixed(2)} ha`].filter(Boolean).join(", ");
 const here = () => fields.find((field) => field.here);
 
@@ -24,6 +32,7 @@ function showChoice() {
 
 function pick(id) {
   choice.value = id;
+  write("field-news", "");
   const field = fields.find((field) => field.id === id);
   const form = byId("job-form").elements;
   form.field.value = field?.name ?? "";
@@ -46,8 +55,11 @@ async function refreshList() {
 }
 
 export function showFields(view) {
-  if (isJobOpen && view.job === null) choice.value = "";
   isJobOpen = view.job !== null;
+  if (isJobOpen) {
+    choice.value = "";
+    write("field-news", "");
+  }
   showChoice();
   if (!isJobOpen && !byId("job").hidden && performance.now() - askedMs > ASK_EVERY_MS) refreshList().catch(() => {});
 }
