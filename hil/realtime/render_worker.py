@@ -30,7 +30,8 @@ NICENESS = 2  # behind the daemon's own pixel work
 
 
 def serial_number(camera: Camera, unit: int = 0) -> str:
-    return f"SIM-{camera.upper()}{f'-{unit + 1}' if unit else ''}"
+    """None is a part of another, since a Pi camera is found by a part of its name."""
+    return f"SIM-{f'{unit + 1}-' if unit else ''}{camera.upper()}"
 
 
 class TriggerPulse(NamedTuple):

@@ -106,7 +106,8 @@ class Console:
                 return self._share()
             case ["truth"]:
                 keys = (override.partition("=")[0] for override in AS_BUILT)
-                return "\n".join(f"{key}: {attrgetter(key)(truth):g}" for key in keys)
+                fitted = (key for key in keys if truth.row_camera.enabled or not key.startswith("row_camera"))
+                return "\n".join(f"{key}: {attrgetter(key)(truth):g}" for key in fitted)
             case ["stop"]:
                 for computer in test_rig.computers:
                     computer.stop()

@@ -21,6 +21,7 @@ from weedctl.config.boom import units_of
 from weedctl.config.loading.calibration import BAR_OFFSET
 from weedctl.config.loading.load import load_settings
 from weedctl.config.schema.settings import Settings
+from weedctl.control.firing.routines import MARK_EVERY_MM
 
 YARD_MM = 2_000_000
 MOST_KNOTS = 4096
@@ -124,7 +125,9 @@ class Technician:
         self.floor.lay(scattered(self._ahead(pitch.imag), pitch, PRINT_SCALE, self.world.seed))
 
     def lay_nozzle_sheet(self) -> None:
-        middle = self._ahead(RUN_UP_MM) + complex(*self._random.uniform(-25, 25, 2))
+        # Anywhere between two dots, or a pass that left no whole dot on the grid would do so again and again.
+        reach_mm = np.array([25, MARK_EVERY_MM / 2])
+        middle = self._ahead(RUN_UP_MM) + complex(*self._random.uniform(-reach_mm, reach_mm))
         self.floor.lay([Laid(GRID, middle, PRINT_SCALE * cmath.exp(1j * self._random.normal(0, 0.04)))])
         self._splashes.clear()
 

@@ -31,6 +31,16 @@ def yard():
     yard.close()
 
 
+def test_the_boom_of_the_parts_list_starts_with_each_of_its_pi_cameras():
+    need("gcc")
+    yard = Yard("--config", SIX_ROW.with_name("parts-six-row.yaml"), "--set", "cab.port=0")
+    try:
+        doctor = yard.run("doctor")
+        assert doctor.stdout.count("It answers a trigger with a picture.") == 2, doctor.stdout
+    finally:
+        yard.close()
+
+
 def swap(yard, first, second):
     config = Path(yard.config)
     config.write_text(
