@@ -36,6 +36,7 @@ valves:
   close_delay_ms: 15
 
 # These valves' shortest pulse through this tip is far over the usual 200 l/ha. Mix the tank for this window.
+# At a crawl that pulse gives 540 l/ha as assumed above, and up to 700 with 17 ms to shut and an eighth more flow.
 dose:
   min_l_ha: 200
-  max_l_ha: 550
+  max_l_ha: 700

@@ -1,10 +1,14 @@
 import os
+from contextlib import nullcontext
+from itertools import product
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from weedctl.cli.main import main
-from weedctl.commission.calibration.saving import save, with_step
+from weedctl.commission.calibration import session
+from weedctl.commission.calibration.saving import save, with_step, with_steps
 from weedctl.config.loading.load import load_settings
 from weedctl.errors import InputError, RunError
 
@@ -65,6 +69,30 @@ def test_other_edits_and_copying_a_measurement_in_are_no_contradiction(config):
 def test_a_result_that_the_rig_cannot_work_with_is_not_saved(config, measured):
     with pytest.raises(RunError, match=f"nothing was saved.*{next(iter(measured))}"):
         with_step(config, (), "nozzles", measured)
+
+
+@pytest.mark.parametrize("preset", ["parts-one-row", "parts-six-row"])
+def test_the_parts_presets_take_every_valve_and_tip_that_the_parts_page_allows(tmp_path, preset):
+    (config := tmp_path / "rig.yaml").write_text((Path(__file__).parents[2] / f"config/{preset}.yaml").read_text())
+    for open_ms, close_ms, share in product((10, 15, 17.3), (10, 15, 17), (0.9, 1.125)):
+        delays = {"valves.open_delay_ms": open_ms, "valves.close_delay_ms": close_ms}
+        save(config, with_steps(config, (), "nozzles", {0: delays}))
+        with_steps(config, (), "flow", {0: {"nozzles.flow_l_min": 0.379 * share}})
+
+
+@pytest.mark.parametrize(("edit", "is_kept"), [("", True), ("crop: {canopy_height_mm: 30}", False)])
+def test_a_measurement_that_overdoses_waits_for_a_change_of_dose_and_of_nothing_else(
+    config, monkeypatch, edit, is_kept
+):
+    def confirm(question, _):
+        if "Try again?" in question:
+            config.write_text(f"{WRITTEN}dose: {{max_l_ha: 240}}\n{edit}")
+
+    monkeypatch.setattr(session, "confirm", confirm)
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    with nullcontext() if is_kept else pytest.raises(RunError, match="Repeat the step"):
+        session.Session(config, (), None, False, 1).save("nozzles", {0: {"valves.close_delay_ms": 7}})
+    assert (load_settings(config).valves.close_delay_ms == 7) == is_kept
 
 
 def test_a_write_that_fails_leaves_the_old_file(config, monkeypatch):

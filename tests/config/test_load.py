@@ -71,6 +71,11 @@ def test_a_rig_that_cannot_work_is_refused_at_the_line_that_broke_it(load, key, 
         load(f"version: 1\n{section}:\n  {name}: {fails}\n")
 
 
+def test_the_highest_dose_that_is_advised_is_no_less_than_the_one_that_is_named():
+    with pytest.raises(InputError, match=r"puts 220 l/ha.*raise dose.max_l_ha to 230\."):
+        load_settings(None, ["valves.close_delay_ms=7.01"])
+
+
 def test_a_grey_board_must_be_in_the_picture_unless_there_is_none():
     outside = "crop_camera.grey_board.left_px=1000"
     with pytest.raises(InputError, match="outside the picture"):

@@ -34,7 +34,7 @@ def dose_problem(settings: Settings) -> str | None:
     fixes = [
         f"{'raise' if way == UP else 'lower'} {key} to {attrgetter(key)(fixed):g}"
         for key, way in FIXES
-        if (fixed := _nearest_working(settings, key, way))
+        if (fixed := _nearest_working(settings, key, way, _covers_a_pulse if key == "dose.max_l_ha" else _works))
     ]
     if not any("flow_l_min" in fix for fix in fixes) and (fixed := _flow_and_speed(settings)):
         fixes.append(
@@ -72,6 +72,12 @@ def _speeds_m_s(slowest: float, fastest: float) -> Iterator[float]:
 def _works(settings: Settings) -> bool:
     speed, dose = settings.speed, settings.dose
     return speed.min_m_s < speed.max_m_s and dose.min_l_ha < dose.max_l_ha and _first_fault(settings) is None
+
+
+def _covers_a_pulse(settings: Settings) -> bool:
+    """A lone pulse may pass the highest dose a little, but a limit that is advised should be no less than it gives."""
+    cadence = DoseWindow(settings).cadence(SLOWEST * settings.speed.min_m_s)
+    return cadence.peak_duty <= cadence.most_duty and _works(settings)
 
 
 def _nearest_working(

@@ -31,6 +31,10 @@ from weedctl.files import put_file
 HEADING = "# Written by `weedctl calibrate`. Each `measured` value replaces that of the config beside this file.\n"
 
 
+class DoseError(RunError):
+    """The measurement is sound, but a rig that is so built cannot keep the config's dose."""
+
+
 def check_writable(config: Path) -> None:
     """Call it before measuring, so that no measurement is wasted."""
     path = calibration_path(config)
@@ -58,10 +62,16 @@ def with_steps(
             serial_numbers=serial_numbers(name, unit),
         )
         calibration = _changed(calibration, section_number(name, unit, boom), name, step, None, boom)
+    refusal = "nothing was saved, since the rig cannot work with what was measured."
+    try:
+        load_settings(config, overrides, calibration=calibration, as_built=True)
+    except InputError as error:
+        raise RunError(f"{refusal} {error}") from None
     try:
         load_settings(config, overrides, calibration=calibration)
     except InputError as error:
-        raise RunError(f"nothing was saved, since the rig cannot work with what was measured. {error}") from None
+        advice = "A flow changes only with the pressure or the tips, and a delay only with the valves."
+        raise DoseError(f"{refusal} {error} {advice}") from None
     return calibration
 
 

@@ -1,5 +1,6 @@
 """One run of a `calibrate` command: the units that it concerns, the daemon, and the saving of its result."""
 
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,14 +14,24 @@ from weedctl.commission.calibration import saving
 from weedctl.commission.dialogue import confirm, say
 from weedctl.commission.running import await_devices, bring_up_to_date, is_running, running_computer
 from weedctl.config.boom import BoomUnit, chosen_units, computer_count, local_units, units_of
-from weedctl.config.loading.calibration import NEEDED, calibration_path, section_number, units_with, value_of
+from weedctl.config.loading.calibration import (
+    NEEDED,
+    Calibration,
+    calibration_path,
+    section_number,
+    units_with,
+    value_of,
+)
 from weedctl.config.loading.load import load_settings
 from weedctl.config.loading.measured import serial_numbers, unit_words, unmeasured_steps, unmeasured_units, values_of
 from weedctl.config.loading.reader import read_file
 from weedctl.config.schema.settings import Settings
 from weedctl.daemon.client import Client
+from weedctl.errors import RunError
 from weedctl.messages.events import Disarm
 from weedctl.runtime.lease import LEASE_NS
+
+FREE_TO_CHANGE = {"dose", "speed"}  # no measurement rests on these
 
 
 @dataclass
@@ -66,7 +77,7 @@ class Session:
             unit = units_with(step, self.settings)[index]
             for key, value in measured.items():
                 click.echo(f"{self._naming(step, unit)}{key}: {value:.5g} (was {value_of(key, unit):.5g})")
-        calibration = saving.with_steps(self.config, self.overrides, step, by_unit)
+        calibration = self._with_steps(step, by_unit)
         confirm("Save?", self.yes)
         saving.save(self.config, calibration)
         click.echo(f"Saved in {click.format_filename(calibration_path(self.config))}.")
@@ -112,6 +123,20 @@ class Session:
             say("The other computers do not have this yet. Run `weedctl calibrate share` on the lead.")
         elif not left:
             say("The rig may spray, once armed.")
+
+    def _with_steps(self, step: str, by_unit: Mapping[int, Mapping[str, float]]) -> Calibration:
+        """At a terminal the dose or the speeds may be changed meanwhile, so that an hour's passes are not lost."""
+        measured_under = self.settings.model_dump(exclude=FREE_TO_CHANGE)
+        while True:
+            try:
+                return saving.with_steps(self.config, self.overrides, step, by_unit)
+            except saving.DoseError as error:
+                if self.yes or not sys.stdin.isatty():
+                    raise
+                say(f"So far {error}")
+                confirm(f"To keep this measurement, change `dose` or `speed` in {self.config} now. Try again?", False)
+            if load_settings(self.config, self.overrides).model_dump(exclude=FREE_TO_CHANGE) != measured_under:
+                raise RunError("nothing was saved, since more than `dose` and `speed` has changed. Repeat the step.")
 
     def _naming(self, step: str, unit: BoomUnit) -> str:
         return f"Unit {number}: " if (number := section_number(step, unit, self.settings)) else ""
