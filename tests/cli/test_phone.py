@@ -4,6 +4,7 @@ import json
 import subprocess
 from functools import cache
 from itertools import islice
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -61,6 +62,20 @@ def of_folder(tmp_path_factory):
     save_photos(field / "frames", abutting())
     (field / "field.yaml").write_text(f"mm_per_px: {MM_PER_PX}\nadvance_mm: 500\nrow_spacing_mm: 500\n")
     return classify(field)
+
+
+def test_a_missing_width_is_asked_for_in_a_growers_words(tmp_path):
+    folder = save_photos(tmp_path / "photos", abutting()[:1])
+    result = CliRunner().invoke(main, ["classify", str(folder), "--out", str(tmp_path / "out")])
+    assert (result.exit_code, "--width-mm" in result.stderr, "yaml" in result.stderr) == (2, True, False)
+
+
+def test_a_booms_config_looks_for_the_row_where_its_cameras_do(tmp_path):
+    boom = Path(__file__).parents[2] / "config/parts-six-row.yaml"
+    folder, out = save_photos(tmp_path / "photos", abutting()), tmp_path / "out"
+    options = "--out", str(out), "--width-mm", "500", "--config", str(boom)
+    assert CliRunner().invoke(main, ["classify", str(folder), *options]).exit_code == 0
+    assert json.loads((out / "summary.json").read_text())["shots"]
 
 
 def assert_like(summary, of_folder):

@@ -32,7 +32,7 @@ def classify_command(
     """Find the weeds along one row and plan the shots, as the daemon would.
 
     Walk along the row with a phone pointing down, and give its video or a folder of its photos, with --width-mm.
-    A folder with field.yaml and frames/ needs no width. DIR gets index.html, the page to open, and summary.json.
+    A folder from `replay --export` needs no width. DIR gets index.html, the page to open, and summary.json.
     """
     from tqdm import tqdm
 
@@ -73,6 +73,7 @@ def classify_command(
 def open_photos(source: Path, width_mm: float | None, settings: "Settings") -> "Photos":
     from tqdm import tqdm
 
+    from weedctl.config.boom import units_of
     from weedctl.offline.phone.strip import read_walk
     from weedctl.offline.photos import SIDE_MM, SPEC_NAME, SUFFIXES, PhotoFolder
 
@@ -87,14 +88,14 @@ def open_photos(source: Path, width_mm: float | None, settings: "Settings") -> "
         return photos
     if width_mm is None:
         raise InputError(
-            f"{source} comes with no {SPEC_NAME}, so give --width-mm: how much ground a picture covers across the row."
+            "give --width-mm: how many millimetres of ground a picture covers across the row, such as 500."
         )
     if not SIDE_MM[0] <= width_mm <= SIDE_MM[1]:
         raise InputError(f"--width-mm must be {SIDE_MM[0]} to {SIDE_MM[1]}. It is in millimetres.")
     return read_walk(
         source / "frames" if (source / "frames").is_dir() else source,
         width_mm,
-        settings.crop,
+        units_of(settings)[0].settings.crop,  # a boom's rows are placed from its middle, and a camera's from itself
         lambda footage: tqdm(footage, total=footage.count, unit="picture", disable=None, leave=False),
     )
 

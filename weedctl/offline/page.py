@@ -21,7 +21,7 @@ td:first-child, .key { white-space: nowrap; }
 .key i { display: inline-block; width: 12px; height: 12px; margin-right: 5px; border: 1px solid #1b1f23; }
 figure { display: grid; grid-template-columns: minmax(0, 2fr) minmax(0, 1fr); gap: 12px; margin: 0; }
 img { display: block; width: 100%; height: auto; }
-figcaption { color: #4a535c; font-size: .9em; overflow-wrap: anywhere; }
+figcaption { align-self: end; color: #4a535c; font-size: .9em; overflow-wrap: anywhere; }
 """
 KEY = {"crop": palette.CROP, "may be crop": palette.DOUBT, "weed": palette.WEED, "shot (outline)": palette.SPRAY}
 
@@ -71,8 +71,9 @@ def _dry_ground(photos: Photos, drive: Drive) -> str:
 
 def _figure(photos: Photos, index: int, note: str) -> str:
     name, (rows, columns) = photos.names[index], photos.shape
+    start_m = index * photos.spec.advance_mm / 1000  # written at the picture's foot, which is where it starts
     address = f"overlay/{quote(name, errors='surrogateescape')}.jpg"
     return (
         f'<figure><img src="{address}" alt="{escape(name)}" width="{columns}" height="{rows}" loading="lazy">'
-        f"<figcaption><b>{photos.centre_mm(index) / 1000:.1f} m</b><br>{escape(note)}</figcaption></figure>"
+        f"<figcaption>{escape(note)}<br><b>{start_m:.1f} m</b></figcaption></figure>"
     )
