@@ -7,7 +7,10 @@ import re
 import struct
 import tempfile
 import time
+import zlib
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +18,7 @@ import pytest
 from tests.devices.test_gnss import GGA, GST, PANDA, RMC, line
 from tests.fields import samples
 from tests.fields.test_formats import SOUND
+from tests.record.test_write_ahead import BOOM, spray, told
 from weedctl.config.schema.daemon import Daemon
 from weedctl.config.schema.devices import AgOpenGps, Position
 from weedctl.config.schema.settings import Settings
@@ -27,6 +31,9 @@ from weedctl.fields.coverage import Coverage
 from weedctl.fields.coverage_file import FILE, PATCH
 from weedctl.messages.commands import BarPosition
 from weedctl.messages.events import SetCovered
+from weedctl.record.format import AHEAD_FILE
+from weedctl.record.write_ahead import BLOCK_BYTES, MARK, PREFIX
+from weedctl.record.writing import disk_recorder, log_file
 
 WORDS = (
     b'nan inf -1 0 1e999 1e-9 null true [] {} [[ ]] , " < > &#0; \\ud800 \xff\xfe 5.66 51.99 \xff\xff\xff\x7f'.split()
@@ -79,16 +86,38 @@ def packets(chance):
 def coverage(chance):
     corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * 1e-5 + (5.66, 51.99)
     patches = np.array([(corners + np.array([0, 1e-5 * n]), 0, kind) for n, kind in enumerate((1, 1, 3, 2, 3))], PATCH)
-    told = []
+    requests = []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, FILE).write_bytes(mutated(chance, b'{"version":1,"job":"a","id":"b"}\n' + patches.tobytes()))
-        kept = Coverage(RIG.model_copy(update={"daemon": Daemon(state_folder=Path(folder))}), told.append)
+        kept = Coverage(RIG.model_copy(update={"daemon": Daemon(state_folder=Path(folder))}), requests.append)
         kept.observe(BarPosition(0, 5.66, 51.99, 0))
         kept.close()
-    assert isinstance(told[-1], SetCovered)
-    for request in told:
+    assert isinstance(requests[-1], SetCovered)
+    for request in requests:
         if isinstance(request, SetCovered) and request.polygons:
             Region(request.polygons)
+
+
+@cache
+def cut_logs():
+    """The folder, which goes when Python exits, and for each log its path and the steps in each block."""
+    folder = tempfile.TemporaryDirectory()
+    with mock.patch.object(log_file, "CLOSING_S", 120), mock.patch.object(disk_recorder, "CLOSING_S", 120):
+        logs = [spray(Path(folder.name, str(index)), 44, rig) for index, rig in enumerate(({}, BOOM))]
+    blocks = [(log / AHEAD_FILE).read_bytes().split(MARK)[1:] for log in logs]
+    steps = [[zlib.decompress(block[PREFIX.size - len(MARK) :]) for block in own] for own in blocks]
+    return folder, list(zip(logs, steps, strict=True))
+
+
+def last_moments(chance):
+    """Most of the damage is under a sound checksum, or it would never reach the reader's logic."""
+    log, steps = chance.choice(cut_logs()[1])
+    damaged, data = chance.randrange(len(steps)), b""
+    for index, step in enumerate(steps):
+        body = zlib.compress(mutated(chance, step) if index == damaged else step, 1)
+        data += (PREFIX.pack(MARK, len(body), zlib.crc32(body)) + body).ljust(BLOCK_BYTES, b"\0")
+    (log / AHEAD_FILE).write_bytes(mutated(chance, data) if chance.random() < 0.2 else data)
+    assert len(told(log)) >= 29  # what the record itself holds
 
 
 RIG = Settings()
@@ -103,6 +132,7 @@ TARGETS = {
     "nmea": nmea,
     "packets": packets,
     "coverage": coverage,
+    "last-moments": last_moments,
 }
 READ_BY_A_LIBRARY = ("isoxml", "shapefile", "zip", "nmea")
 SOAK_S = float(os.environ.get("FUZZ_SECONDS", "60"))
