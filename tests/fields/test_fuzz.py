@@ -122,9 +122,10 @@ def last_moments(chance):
 
 RIG = Settings()
 SOUND = SOUND | {"stored zip": samples.zipped(samples.kml(samples.POND), method=0)}
+SOUND["two formats"] = SOUND["geojson"] | SOUND["kml"]
 TARGETS = {
     "geojson": files_target("geojson", "roles", "crs", "a pond over the edge"),
-    "kml": files_target("kml"),
+    "kml": files_target("kml", "kml", "two formats"),
     "agopengps": files_target("agopengps with commas", "agopengps"),
     "isoxml": files_target("isoxml with water", "isoxml in parts"),
     "shapefile": files_target("shapefile in 4326", "shapefile in 25832"),
