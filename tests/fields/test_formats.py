@@ -120,13 +120,15 @@ ZONE_MARKS = [
     *({"no_spray": value} for value in (True, "yes", 1, 1.0, "bees")),
     *({"spray": False}, {"isExcluded": "Y"}, {"obstacle": True}, {"water": "pond"}, {"tags": {"natural": "water"}}),
     *({"type": "building"}, {"type": "WaterBody"}, {"building": "stable"}, {"waterway": "riverbank"}),
-    *({"name": name, "type": "track"} for name in ("Pond", "Duck pond")),
+    *({"name": name, "type": "track"} for name in ("Pond", "Duck pond", "North pond")),
+    *({"name": "Dugout"}, {"natural": "scrub"}, {"landuse": "residential"}, {"no_spray": "1.000"}),
 ]
 DOUBTFUL_MARKS = [{"name": "Pond by the north field"}, {"name": "Old barn"}, {"description": "Pond"}, {"water": 1}]
 FIELD_MARKS = [
     *({"name": name} for name in ("Pond Field", "Pond field 2", "Water meadow", "Ponderosa")),
     *({"no_spray": False}, {"no_spray_m": 5}, {"spray": True}, {"building": "no"}, {"buffer": 5}, {"has_pond": True}),
     *({"grower": "Wood"}, {"irrigation": "well"}, {"landuse": "farmland"}),
+    *({"class": "well drained"}, {"building": "0.00"}, {"wetland": "N/A"}, {"no_spray": "null"}, {"spray": "n/a"}),
 ]
 
 
@@ -163,6 +165,32 @@ def test_a_shape_in_doubt_is_dry_if_small_and_else_waits_for_the_operator(tmp_pa
 def test_a_field_that_only_mentions_water_is_sprayed(tmp_path, marks):
     files = geojson(BARE, feature(polygon(box(10, 15)), **marks))
     assert loaded(tmp_path, files).area_ha * 1e4 == pytest.approx(1280, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [{"name": "Woods 40"}, {"drain": "yes"}, {"barrier": "fence"}, {"wetland": 0.3}, {"type": "Tree nursery"}],
+    ids=str,
+)
+def test_a_field_with_a_landmark_or_a_fitting_is_neither_lost_nor_sprayed_unasked(tmp_path, marks):
+    shape = feature(polygon(box(10, 60)), **marks)
+    assert loaded(tmp_path, geojson(shape)).area_ha * 1e4 == pytest.approx(2000, abs=0.5)
+    assert uploaded(geojson(shape))[1][0].startswith("Pick only if it is a field")
+    assert sorted(uploaded(geojson(BARE, shape))[0].values()) == [1080, 2000]
+    with pytest.raises(InputError, match="may be a no-spray zone"):
+        loaded(tmp_path, geojson(BARE, shape))
+    assert uploaded(geojson(BARE, feature(polygon(POND), **marks)))[0] == {"North": AREA_M2}
+
+
+@pytest.mark.parametrize("other", [box(59, 200), box(50, 70)], ids=["its neighbour", "its unmarked pond"])
+def test_a_field_named_like_a_zone_does_not_give_way_to_a_shape_over_its_edge(other):
+    with pytest.raises(InputError, match="on top of"):
+        uploaded(geojson(feature(polygon(box(10, 60)), name="Mill Pond"), feature(polygon(other))))
+
+
+def test_a_ditch_all_round_the_field_is_a_zone(tmp_path):
+    files = geojson(BARE, feature(polygon(box(-22, 12, 22), OUTLINE), name="Boundary ditch"))
+    assert loaded(tmp_path, files).area_ha * 1e4 == pytest.approx(1080, abs=0.5)
 
 
 def test_a_headland_that_is_called_after_its_field_is_no_zone(tmp_path):

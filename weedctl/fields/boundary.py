@@ -52,7 +52,7 @@ def load_with_members(position: Position, picked: Field | None) -> tuple[Field |
     with _explained(path):
         bundle = Bundle.of_paths(files_of(path))
         features, in_doubt = with_zones_found(_features(bundle, bundle.names if path.is_dir() else [_absolute(path)]))
-        if in_doubt:
+        if in_doubt and sum(bool(each.polygons) for each in features) > 1:  # the config names a lone shape as its field
             raise ValueError(
                 f"has {title_of(in_doubt[0])}, which lies in no field, and may be a no-spray zone, going by "
                 f'{in_doubt[0].doubt}. {RENAME} If not, put "no spray" in its name.'

@@ -13,6 +13,7 @@ from shapely.geometry.base import BaseGeometry as Geometry
 from weedctl.config.schema.daemon import LONGEST_TEXT
 from weedctl.control.gates.locator import TangentPlane
 from weedctl.fields.formats.feature import Corners, Feature, Role
+from weedctl.fields.formats.zone_words import names_a_zone
 from weedctl.messages.base import Floats
 from weedctl.messages.events import Polygons
 
@@ -38,7 +39,7 @@ class Field(msgspec.Struct, frozen=True):
 def with_zones_found(features: list[Feature]) -> tuple[list[Feature], list[Feature]]:
     """Settles what those are that may be zones, and gives the ones that are taken for fields in doubt.
 
-    Such a one is a zone if it lies on another, or could not be driven. If it is the only shape, no doubt is left.
+    Such a one is a zone if it lies on a larger one, or could not be driven.
     """
     features = _without_copies(_without_others(features))
     plane, areas = _plane_for(features), [feature for feature in features if feature.polygons]
@@ -47,14 +48,15 @@ def with_zones_found(features: list[Feature]) -> tuple[list[Feature], list[Featu
     filled = [_filled(feature, plane) for feature in outlines]
     tree, in_doubt = shapely.STRtree(filled), {}
     for feature, shape in zip(outlines, filled, strict=True):
-        if id(feature) in named and _could_be_driven(shape):
+        if id(feature) in named and _could_be_driven(shapely.union_all([_polygon(r, plane) for r in feature.polygons])):
             near = (other for other in tree.query(shape) if outlines[other] is not feature)
-            rivals = (filled[o] for o in near if id(outlines[o]) not in named or filled[o].area >= shape.area)
-            if not any(_overlap(shape, rival) for rival in rivals):
+            # Any other overlap is refused later: it may be the field Mill Pond, with its neighbour or its pond on it.
+            rivals = (filled[other] for other in near if filled[other].area >= shape.area)
+            if not any((shape & rival).area > SLIVER_SHARE * shape.area for rival in rivals):
                 in_doubt[id(feature)] = feature
     roles = dict.fromkeys(named, Role.ZONE) | dict.fromkeys(in_doubt, Role.UNSTATED)
     settled = [replace(each, role=roles.get(id(each), each.role)) for each in features]
-    return settled, list(in_doubt.values()) if len(areas) > 1 else []
+    return settled, list(in_doubt.values())
 
 
 def _without_others(features: list[Feature]) -> list[Feature]:
@@ -65,8 +67,14 @@ def _without_others(features: list[Feature]) -> list[Feature]:
     return [
         replace(each, role=Role.ZONE) if each.role is Role.OTHER else each
         for each in features
-        if each.role is not Role.OTHER or (each.doubt and not each.name.startswith(tuple(names)))
+        if each.role is not Role.OTHER or (each.doubt and not _is_called_after(each.name, names))
     ]
+
+
+def _is_called_after(name: str, field_names: set[str]) -> bool:
+    """`Long Ditch headland` is called after Long Ditch. `Home pond` says more than Home."""
+    ends = (end for end in range(min(len(name), LONGEST_TEXT), 0, -1) if name[:end] in field_names)
+    return (end := next(ends, 0)) > 0 and not names_a_zone(name[end:])
 
 
 def _without_copies(features: list[Feature]) -> list[Feature]:

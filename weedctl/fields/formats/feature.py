@@ -17,12 +17,15 @@ ROLE_KEYS = re.compile(
 )
 OTHER_ROLES = re.compile(r"headland|metadata|track|background.*")
 MAP_KEYS = ("building", "waterway", "wetland", "highway", "railway", "barrier", "power", "manmade")  # OpenStreetMap's
+# A field may have these as well as be one: `drain=yes`, `barrier=fence`.
+FITTING_KEYS = re.compile(r"(drain|well|borehole|ditch|buffer|road|hedge|tree|pole|barrier|power)(e?s)?")
 SPRAY_KEYS = ("spray", "sprayable", "issprayable", "sprayallowed", "allowspray")
 FARM_KEYS = re.compile(r"farm|client|grower|owner|soil|irrig|crop")  # Mr Wood's field is no wood
 YES, NO = (
     ("true", "yes", "y", "t", "x", "ja", "oui"),
-    ("false", "no", "n", "f", "nee", "nein", "non", "none", "0", "0.0"),
+    ("false", "no", "n", "f", "nee", "nein", "non", "none"),
 )
+BLANK = ("n/a", "na", "null", "-")
 
 
 class Role(Enum):
@@ -64,21 +67,35 @@ def described(properties: Mapping[str, object]) -> Feature:
 
 
 def _marks_a_zone(key: str, text: str) -> bool:
-    if text.lower() in NO:
-        return _plain(key) in SPRAY_KEYS
+    if _is_no(text):
+        return _plain(key) in SPRAY_KEYS and text.lower() not in BLANK
     if zone_words.is_only_no_spray(key):
-        return text in ("1", "1.0", "-1") or bool(words(text))  # another number is a width or an area
-    if is_only_a_noun(key) and (text.lower() in YES or is_only_a_noun(text)):
-        return True
-    return _plain(key) in MAP_KEYS or bool(ROLE_KEYS.fullmatch(_plain(key)) and names_a_zone(text))
+        return _is_one(text) or bool(words(text))  # another number is a width or an area
+    if ROLE_KEYS.fullmatch(_plain(key)):
+        return holds_only_zones(text) or zone_words.ends_in_a_noun(text)
+    return _is_tagged(key, text) and not FITTING_KEYS.fullmatch(_plain(key)) and bool(words(text))
 
 
 def _hints_at_a_zone(key: str, text: str) -> bool:
-    if FARM_KEYS.search(_plain(key)):
+    if FARM_KEYS.search(_plain(key)) or _is_no(text):
         return False
-    if _plain(key) in NAME_KEYS:
+    if _plain(key) in NAME_KEYS or ROLE_KEYS.fullmatch(_plain(key)):
         return names_a_zone(text)
-    return holds_only_zones(text) or (is_only_a_noun(key) and text in ("1", "1.0", "-1"))
+    return zone_words.says_no_spray(text) or is_only_a_noun(text) or _is_tagged(key, text)
+
+
+def _is_tagged(key: str, text: str) -> bool:
+    return _plain(key) in MAP_KEYS or (
+        is_only_a_noun(key) and (text.lower() in YES or _is_one(text) or is_only_a_noun(text))
+    )
+
+
+def _is_no(text: str) -> bool:
+    return text.lower() in (*NO, *BLANK) or bool(re.fullmatch(r"0(\.0*)?", text))
+
+
+def _is_one(text: str) -> bool:
+    return bool(re.fullmatch(r"-?1(\.0*)?", text))
 
 
 def in_layer(features: list[Feature], layer: str) -> list[Feature]:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from weedctl.fields.formats.bundle import Bundle
 from weedctl.fields.formats.feature import Corners, Feature, Role, described
-from weedctl.fields.formats.zone_words import ends_in_a_noun, holds_only_zones
+from weedctl.fields.formats.zone_words import ends_in_a_noun, holds_only_zones, is_only_a_noun
 
 
 def read(bundle: Bundle, name: PurePosixPath) -> list[Feature]:
@@ -22,7 +22,8 @@ def read(bundle: Bundle, name: PurePosixPath) -> list[Feature]:
         if tag == "Folder":
             folder = element.findtext("{*}name", "").strip()
             is_zone |= holds_only_zones(folder)
-            if ends_in_a_noun(folder) and folder.lower().endswith("s"):  # Farm ponds, but also the farm Three Ponds
+            # Farm ponds, but also the farm Three Ponds
+            if is_only_a_noun(folder) or (ends_in_a_noun(folder) and folder.lower().endswith("s")):
                 doubt = f"its folder {folder[:30]!r}"
         unread += ((child, is_zone, doubt) for child in reversed(element))
     return features

@@ -4,13 +4,14 @@ import re
 
 NOUNS = (
     "water|waterbody|waterbodies|watercourse|waterway|pond|pool|lake|lagoon|dam|reservoir|basin|wetland|marsh|swamp"
-    "|slough|ditch|dyke|drain|canal|stream|brook|creek|river|well|borehole"
+    "|slough|ditch|dyke|drain|canal|stream|brook|creek|river|well(?! drain)|borehole|dugout|sinkhole"
     "|obstacle|obstruction|hazard|pylon|pole|mast|tower|turbine|building|house|farmhouse|barn|shed|yard|farmyard"
-    "|road|tree|wood|woodland|forest|hedge|hedgerow|windbreak|buffer"
+    "|road|tree|wood|woodland|forest|hedge|hedgerow|windbreak|buffer|scrub|quarry|cemetery|residential"
     "|vijver|poel|sloot|sloten|gebouw|obstakel|teich|weiher|graben|gewässer|wasser|gebäude|hindernis"
     "|étang|mare|fossé|eau|bâtiment"
 )
 NOUN = rf"\b(?:{NOUNS})(?:s|(?<=h)es)?\b"
+LANDMARK = r"\b(?:wood|road|house|barn|shed|yard|tower|well|creek|brook|river|lake|slough)s?\b"
 FIELD_NOUN = r"(?:field|meadow|paddock|pasture|piece|close|ground|acre|block|plot|farm)s?\b"
 FILLER = r"\b(?:[a-z]|[ivx]+|no|nr|and|is|area|zone|strip|feature|body|bodies|course)s?\b"  # as in `Pond A`
 NO_SPRAY = (
@@ -44,8 +45,9 @@ def ends_in_a_noun(text: str) -> bool:
 
 
 def holds_only_zones(name: str) -> bool:
-    """A folder or file called `No spray` or `Ponds` does. `Long Ditch` may be a field's, or a farm's."""
-    return says_no_spray(name) or is_only_a_noun(name)
+    """A folder or file called `No spray` or `Ponds` does. `Long Ditch` and `Woods 40` may be a field's."""
+    may_give_acres = re.search(r"\d\d", name) and re.fullmatch(LANDMARK, words(name))
+    return says_no_spray(name) or (is_only_a_noun(name) and not may_give_acres)
 
 
 def words(text: str) -> str:
