@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.cab.browser.conftest import fill, press, visit
@@ -123,3 +124,23 @@ def test_a_download_that_is_out_of_date_or_gone_says_so(page, yard):
     expect(page.locator("#downloads a")).to_have_count(1)
     yard.post("/api/job/start", {"field": "South"})
     expect(page.locator("#downloads")).to_contain_text("The record has changed")
+
+
+@pytest.mark.parametrize(("width", "height"), [(320, 640), (390, 840), (700, 900), (900, 600), (740, 360)])
+def test_every_button_holds_its_words_and_stays_on_the_screen(page, yard, width, height):
+    files = "report.html record.csv products.csv as-applied.geojson as-applied-shapefile.zip as-applied-isoxml.zip"
+    links = [f"/reports/new/{name}" for name in (*files.split(), "technical.html")]
+    page.route("**/api/logs", lambda route: route.fulfill(json=[{"name": "000001", "fields": [], "utc_ms": None}]))
+    page.route("**/api/report", lambda route: route.fulfill(json=links))
+    page.set_viewport_size({"width": width, "height": height})
+    visit(page, yard.page.url, "Service")
+    page.wait_for_selector("#logs button")
+    press(page, "Make report")
+    expect(page.locator("#downloads a")).to_have_count(7)
+    cut = """() => {
+      for (const part of document.querySelectorAll("main [hidden]")) part.hidden = false;
+      return [...document.querySelectorAll("button, a")]
+        .filter((each) => each.scrollWidth > each.clientWidth || each.getBoundingClientRect().right > innerWidth)
+        .map((each) => each.textContent);
+    }"""
+    assert page.evaluate(cut) == []
