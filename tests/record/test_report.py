@@ -10,7 +10,7 @@ from tests.record.logs import once, recorded, report, weedctl
 from weedctl.config.loading.load import load_settings
 from weedctl.config.schema.daemon import Job
 from weedctl.messages.commands import BarPosition, ServiceRun, Shot, Stretch
-from weedctl.messages.events import Arm, Fix, ServiceAlive, StartService
+from weedctl.messages.events import Arm, Disarm, Fix, ServiceAlive, StartService
 from weedctl.messages.perception import ClassifiedFrame
 from weedctl.messages.reasons import Reason
 from weedctl.record.format import clock_note, job_start_note, refill_note
@@ -122,6 +122,14 @@ def test_a_job_is_one_row_across_a_restart_and_satellites_beat_a_phone(tmp_path)
     [row], _, _ = report(tmp_path, *logs)
     assert (row["date"], row["logs"]) == ("2026-05-12", "log one, log two")
     assert float(row["volume_l"]) == pytest.approx(2 * drive.figures["litres"], rel=0.02)
+
+
+def test_a_fallow_job_that_stayed_dry_is_not_said_to_have_sprayed(tmp_path):
+    script = once((0.0, job_start_note(Job(field="Stubble"), is_fallow=True)), (0.0, Disarm(0)), (0.1, Disarm(0)))
+    recorded(tmp_path / "log", pictures="none", length_m=1, script=script)
+    [row], _, page = report(tmp_path, tmp_path / "log")
+    assert float(row["volume_l"]) == 0
+    assert all("was set to take every plant" in text and "sprayed every" not in text for text in (row["remarks"], page))
 
 
 def test_a_file_that_is_no_log_hides_no_other(plain, tmp_path):

@@ -133,7 +133,7 @@ class JobReport:
 
     def remarks(self) -> Iterator[str]:
         if self.is_fallow:
-            yield "Fallow: this job sprayed every plant that it saw, with no crop spared."
+            yield "Fallow: this job was set to take every plant for a weed, and to spare none as crop."
         if (log := self.parts[0].tally.log).header and log.header.rig == "simulated":
             yield f"Log {log.name}: It is of a simulated rig."
         yield from self.flaws()
