@@ -124,6 +124,16 @@ def test_a_phones_rotation_tag_and_an_odd_name_change_nothing(tmp_path, of_folde
     assert all(words in page for words in ("4.0 m", "weeds found", "saved", "What stayed dry", "overlay/007.jpg"))
 
 
+@pytest.mark.parametrize(("stored_px", "turn_deg"), [("300:226", 0), ("300:226", 90), ("534:226", 270)])
+def test_pixels_that_are_not_square_change_nothing(tmp_path, of_folder, stored_px, turn_deg):
+    raw, squeezed, walk = (tmp_path / name for name in ("raw.mp4", "squeezed.mp4", "walk.mp4"))
+    write_video(raw, frames(), "h264")
+    ffmpeg = "ffmpeg", "-v", "error", "-i"
+    subprocess.run([*ffmpeg, raw, "-vf", f"setsar=1,scale={stored_px}", "-crf", "15", squeezed], check=True)
+    subprocess.run([*ffmpeg, squeezed, "-c", "copy", "-metadata:s:v", f"rotate={turn_deg}", walk], check=True)
+    assert_like(classify(walk), of_folder)
+
+
 def test_leaves_that_pass_faster_than_the_soil_do_not_lengthen_the_walk(tmp_path):
     """They are a fifth of the way up to the camera, and fill more of the picture than the soil does."""
     strip, (columns, rows) = ground(), LANDSCAPE

@@ -52,6 +52,7 @@ class Video(Footage):
         rate = self._capture.get(cv2.CAP_PROP_FPS)
         self._stride = max(1, int(rate / LEAST_FRAMES_PER_S)) if rate <= 240 else 1
         self.count = max(0, round(self._capture.get(cv2.CAP_PROP_FRAME_COUNT) / self._stride))  # as its header says
+        self._stretch = _stretch(self._capture)
 
     def __iter__(self) -> Iterator[NDArray[np.uint8] | None]:
         given = bad = 0
@@ -62,6 +63,8 @@ class Video(Footage):
                     bad += 1
                     continue
                 yield from [None] * bad
+                if self._stretch != (1, 1):
+                    frame = cv2.resize(frame, None, None, *self._stretch, cv2.INTER_CUBIC)
                 yield np.asarray(frame, np.uint8)
                 self.unusable["is damaged"] += bad
                 given, bad = given + bad + 1, 0
@@ -72,3 +75,14 @@ class Video(Footage):
             self.unusable["is missing, as the file is cut short"] += self.count - given
         else:
             self.count = given
+
+
+def _stretch(capture: cv2.VideoCapture) -> tuple[float, float]:
+    """The factors for a frame's width and height that make its pixels square. Neither shrinks, so no detail is lost."""
+    wide, high = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
+    if min(wide, high) <= 0:  # the file does not say
+        return 1, 1
+    # OpenCV turns each frame by the rotation tag, but gives the shape of a pixel as it is stored.
+    if capture.get(cv2.CAP_PROP_ORIENTATION_AUTO) and capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180 == 90:
+        wide, high = high, wide
+    return max(wide / high, 1), max(high / wide, 1)
