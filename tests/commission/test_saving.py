@@ -121,3 +121,12 @@ def test_a_spoilt_calibration_file_is_named(config, old, new, words):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(InputError, match=f"rig.calibration.yaml.*{words}"):
         load_settings(config)
+
+
+@pytest.mark.parametrize(("nozzles", "flight_ms"), [("{}", 25), ("{height_mm: 200, jet_speed_m_s: 10}", 20)])
+def test_the_flight_that_is_shown_is_the_one_in_force(tmp_path, capsys, nozzles, flight_ms):
+    (config := tmp_path / "rig.yaml").write_text(f"version: 1\nnozzles: {nozzles}\ndaemon: {{socket: {tmp_path}/none}}")
+    session.Session(config, (), None, True, 1).accept()
+    assert f"valves.flight_ms: {flight_ms}\n" in capsys.readouterr().out
+    session.Session(config, (), None, True, 1).save("nozzles", {0: {"valves.flight_ms": 20}})
+    assert f"valves.flight_ms: 20 (was {flight_ms})\n" in capsys.readouterr().out

@@ -76,7 +76,7 @@ class Session:
         for index, measured in by_unit.items():
             unit = units_with(step, self.settings)[index]
             for key, value in measured.items():
-                click.echo(f"{self._naming(step, unit)}{key}: {value:.5g} (was {value_of(key, unit):.5g})")
+                click.echo(f"{self._naming(step, unit)}{key}: {value:.5g} (was {_in_force(key, unit):.5g})")
         calibration = self._with_steps(step, by_unit)
         confirm("Save?", self.yes)
         saving.save(self.config, calibration)
@@ -94,7 +94,7 @@ class Session:
             saving.check_writable(self.config)
             lines = []
             for step, unit in ((step, unit) for step, units in left.items() for unit in units):
-                shown = {key: f"{value:g}" for key, value in values_of(NEEDED[step], unit).items()}
+                shown = {key: f"{_in_force(key, unit):g}" for key in values_of(NEEDED[step], unit)}
                 shown |= serial_numbers(step, unit)
                 lines += [f"{self._naming(step, unit)}{key}: {value}" for key, value in shown.items()]
             click.echo("\n".join(dict.fromkeys(lines)))
@@ -140,3 +140,8 @@ class Session:
 
     def _naming(self, step: str, unit: BoomUnit) -> str:
         return f"Unit {number}: " if (number := section_number(step, unit, self.settings)) else ""
+
+
+def _in_force(key: str, unit: BoomUnit) -> float:
+    """Where the nozzles' height is given, the flight follows from that and not from its own key."""
+    return unit.settings.flight_ms if key == "valves.flight_ms" else value_of(key, unit)
