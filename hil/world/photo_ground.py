@@ -13,12 +13,13 @@ from hil.world.light import Light
 from weedctl.offline.photos import PhotoFolder
 
 _BANDS_KEPT = 24
+_BESIDE_AHEAD = 3  # photos. Copies of a weed that stood side by side would be a row across the rig's own.
 
 
 class PhotoGround:
     """Photo `i` is centred on x = 0, y = `centre_mm(i)`, and gives the ground within half an advance of there.
 
-    The strip repeats sideways as the neighbouring rows, and is mirrored beyond its ends so that the row runs on.
+    A later stretch of the strip lies on each side as the next rows. Beyond its ends it is mirrored, so the row runs on.
     A photo's linear values are taken as reflectance, so a well exposed frame under an overcast sky shows the photo.
     Ground that no readable photo shows is black.
     """
@@ -52,8 +53,9 @@ class PhotoGround:
         advance_mm, spare_mm = self.photos.spec.advance_mm, shrink * self.photos.spec.mm_per_px
         start_mm, end_mm = view.span_mm
         first, last = round((start_mm - spare_mm) / advance_mm), round((end_mm + spare_mm) / advance_mm)
-        bands = [self._band(index, shrink) for index in range(last, first - 1, -1)]
-        texture = Texture.of(np.vstack(bands), self._repeat_mm, len(bands) * advance_mm)
+        indices = range(last, first - 1, -1)
+        strips = [np.vstack([self._band(index + ahead, shrink) for index in indices]) for ahead in (0, _BESIDE_AHEAD)]
+        texture = Texture.of(np.hstack(strips), 2 * self._repeat_mm, len(indices) * advance_mm)
         return texture.paint(view, -self._repeat_mm / 2, (last + 0.5) * advance_mm)
 
     def _shrunk_band(self, index: int, shrink: int) -> Reflectance:
