@@ -16,7 +16,7 @@ from weedctl.vision.classifiers.adaptive.model import StoredNetwork, chance
 from weedctl.vision.view import Float32s
 
 UNITS, ROUNDS = 32, 3
-STEPS, VIEWS, RATE, DECAY = 12_000, 10, 0.006, 0.05
+STEPS, VIEWS, RATE, DECAY = 18_000, 10, 0.006, 0.05
 NOISE = 0.1  # in spreads, for each segment and again for each view, so that no input tells which field this is
 CROP_BOOST = 3.0  # care is wanted where a segment is nearly sure to be weed, so crop counts more. The bias undoes that.
 

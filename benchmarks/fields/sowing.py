@@ -121,7 +121,7 @@ def sow_field(seedlings: list[list[Seedling]], ground: Ground, random: Generator
     along_mm = np.arange(0, length_mm, np.clip(width_mm * random.uniform(0.25, 2.2), 35, 260))
     along_mm = along_mm[random.random(len(along_mm)) > random.uniform(0.03, 0.35)]
     count, sprawl_mm = len(along_mm), random.uniform(6, 10 + 0.15 * width_mm)
-    vigour = random.lognormal(0, random.uniform(0.1, 0.3), count) * np.where(random.random(count) < 0.06, 0.5, 1)
+    vigour = random.lognormal(0, random.uniform(0.1, 0.4), count) * np.where(random.random(count) < 0.06, 0.5, 1)
     plants = [random.normal(0, sprawl_mm, count), random.normal(along_mm, 15), (width_mm * vigour).clip(0, 360)]
     bed.sow(crop, CROP, leaf_bgr, random.permutation(np.transpose(plants)))
     if random.random() < 0.5:

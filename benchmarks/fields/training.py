@@ -19,8 +19,8 @@ MADE_UP_WEIGHT = 0.5  # of a drive that is simulated or sown, or has another fie
 RENEWED_AFTER = 0.35  # of the last network's steps
 FULL_MM2 = 150.0  # a hit on this much leaf is as bad as on more
 SEEN_MM2 = 30.0  # to see a small plant counts as much as to see a leaf of a large one
-CROP_SHARE = 0.12  # a segment with this much crop in it is crop
-MIXED = 0.5  # and its weed adds this much to its weight, since a hit on that wets the crop beside it
+CROP_SHARE = 0.07  # a segment with this much crop in it is crop
+MIXED = 0.6  # and its weed adds this much to its weight, since a hit on that wets the crop beside it
 JUDGED_BEYOND_MM = 40.0
 
 Targets = tuple[Float32s, Float32s]
@@ -99,9 +99,9 @@ def usual_spreads(drives: list[LabelledDrive]) -> dict[str, float]:
     return dict(zip(APPEARANCE, rounded(np.nanmedian(spreads, 0)), strict=False))
 
 
-def fit(drives: list[LabelledDrive], sown: list[LabelledDrive]) -> StoredModel:
-    """Plants that were `sown` into a picture have no true edge against the soil, so `leaf` does not learn from them."""
-    stored, every = StoredModel(usual_spreads(drives), {}), drives + sown
+def fit(drives: list[LabelledDrive], pasted: list[LabelledDrive]) -> StoredModel:
+    """Plants that were `pasted` in have no true edge against the soil, so `leaf` does not learn from them."""
+    stored, every = StoredModel(usual_spreads(drives), {}), drives + pasted
     for stage in UNITS:
         model = Recorder(stored)
         views = _views(drives if stage == "leaf" else every, model, stage)

@@ -111,6 +111,9 @@ def _replant(strip: Strip, weeds: list[Cutout], random: Generator) -> None:
             )
         for _ in range(random.poisson(0.2 * metres)):  # and seeds that bounced
             _plant(strip, crop[random.integers(len(crop))], CROP, random.normal(0, 45), random.uniform(0.7, 1), random)
+    if crop and random.random() < 0.25:  # and seeds that came up early
+        for _ in range(random.poisson(0.5 * metres)):
+            _plant(strip, crop[random.integers(len(crop))], CROP, random.normal(0, 12), random.uniform(1.2, 2), random)
     if crop and random.random() < 0.08:  # a row that crosses
         for _ in range(8):
             _plant(strip, crop[random.integers(len(crop))], CROP, random.uniform(-220, 220), 1, random)
@@ -140,6 +143,17 @@ def _weather_leaves(strip: Strip, random: Generator) -> None:
     grey = random.uniform(0, 0.45) * (pixels.mean(1, keepdims=True) - pixels)
     drops = random.uniform(0, 0.2) * random.standard_normal((len(ys), 1))
     strip.bgr[ys, xs] = ((pixels + grey) * (random.uniform(0.55, 1.25) + drops)).clip(0, 255)
+
+
+def _flatten_leaves(strip: Strip, random: Generator) -> None:
+    """Waxy leaves, flat light or a camera's noise filter leave nothing to see within a plant's outline."""
+    kernel = (int(random.integers(7, 40)),) * 2
+    for label in (CROP, WEED)[: random.integers(1, 3)]:
+        is_leaf = strip.labels == label
+        mean = cv2.blur(np.float32(strip.bgr * is_leaf[..., None]), kernel)[is_leaf]
+        mean /= cv2.blur(np.float32(is_leaf), kernel)[is_leaf, None]
+        grain = random.normal(1, random.uniform(0, 0.04), (len(mean), 1))
+        strip.bgr[is_leaf] = (mean * grain).clip(0, 255)
 
 
 def _shuffled(strip: Strip, random: Generator) -> Strip:
@@ -190,6 +204,11 @@ def _relight(strip: Strip, random: Generator) -> Strip:
         bgr = cv2.GaussianBlur(bgr, (0, 0), random.uniform(0.4, 1))
     if random.random() < 0.2:  # a long exposure
         bgr = cv2.blur(bgr, (1, int(random.choice((3, 3, 5)))))
+    if random.random() < 0.2:  # a video keeps colour more coarsely than brightness
+        sharp = cv2.cvtColor(bgr, cv2.COLOR_BGR2YCrCb)
+        smeared = cv2.GaussianBlur(sharp, (0, 0), random.uniform(0.8, 2.2))
+        smeared[..., 0] = sharp[..., 0]
+        bgr = cv2.cvtColor(smeared, cv2.COLOR_YCrCb2BGR)
     return strip._replace(bgr=bgr)
 
 
@@ -210,24 +229,38 @@ def photograph(strip: Strip, random: Generator) -> Strip:
     _discolour(strip, random)
     if random.random() < 0.35:
         _weather_leaves(strip, random)
+    elif random.random() < 0.15:
+        _flatten_leaves(strip, random)
     if random.random() < 0.25:
         strip = _shuffled(strip, random)
     return _relight(_with_next_rows(strip, random) if random.random() < 0.2 else strip, random)
 
 
+def change_crop(first: Strip, second: Strip, random: Generator) -> Strip:
+    """One row turns into another, at any place in a view."""
+    width = min(first.labels.shape[1], second.labels.shape[1])
+    after_px = int(random.integers(3 * BAND_PX // 2, 5 * BAND_PX // 2))
+    parts = []
+    for strip in (second.cut(slice(after_px)), first.cut(slice(after_px % BAND_PX, None))):
+        middle = np.s_[:, (strip.labels.shape[1] - width) // 2 :]
+        parts.append((strip.bgr[middle][:, :width], strip.labels[middle][:, :width], strip.row_mm))
+    return Strip(*map(np.concatenate, zip(*parts, strict=True)), PIXEL_MM, max(first.spacing_mm, second.spacing_mm))
+
+
 def invent_field(random: Generator) -> FieldSpec:
-    """A crop and weeds of any form, size and density, in colours that may hardly differ."""
-    green = BEET.bgr * np.exp(random.normal(0, 0.12, 3))
+    """A crop and weeds of any form, size and density, in colours that differ hardly or plainly."""
+    green, apart = BEET.bgr * np.exp(random.normal(0, 0.12, 3)), random.choice((0.05, 0.05, 0.2))
 
     def species(radius_mm: float, least_share: float, height: float) -> PlantSpecies:
-        leaves, bgr = int(random.integers(2, 11)), green * np.exp(random.normal(0, 0.05, 3) + random.normal(0, 0.08))
+        leaves, bgr = int(random.integers(2, 11)), green * np.exp(random.normal(0, apart, 3) + random.normal(0, 0.08))
         form, radii_mm = str(random.choice(list(FORMS))), (least_share * radius_mm, radius_mm)
         return PlantSpecies(form, form, radii_mm, (leaves, leaves + 2), tuple(bgr), random.random(), height)
 
     radius_mm = np.exp(random.uniform(np.log(25), np.log(230)))
     weeds = (
         WeedPopulation(species(random.uniform(12, 45), 0.3, 0.4), 90 * random.random() ** 3),
-        WeedPopulation(species(random.uniform(40, 110), 0.4, 0.8), 5 * random.random() ** 2, random.uniform(0, 0.3)),
+        WeedPopulation(species(random.uniform(40, 110), 0.4, 0.8), 5 * random.random() ** 2, random.uniform(0, 0.5)),
     )[: random.choice((0, 1, 2, 2, 2))]
     drill_mm = random.uniform(50, 120) if random.random() < 0.5 else random.uniform(120, 250)
-    return FieldSpec(species(radius_mm, 0.45, 1), drill_mm, gap_share=random.uniform(0.05, 0.35), weeds=weeds)
+    crop = species(radius_mm, random.uniform(0.2, 0.6), 1)
+    return FieldSpec(crop, drill_mm, gap_share=random.uniform(0.05, 0.35), weeds=weeds)

@@ -13,7 +13,9 @@ from weedctl.messages.reasons import Reason
 if TYPE_CHECKING:
     from weedctl.vision.classifiers.adaptive.leaves import Leaves
 
+Flags = NDArray[np.bool_]
 Float32s = NDArray[np.float32]
+Float64s = NDArray[np.float64]
 
 PIXEL_MM = 1.25
 CELL_PX = 4

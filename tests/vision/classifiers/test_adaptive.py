@@ -11,6 +11,8 @@ from weedctl.vision.classifiers.adaptive.classifier import AdaptiveClassifier
 from weedctl.vision.classifiers.adaptive.features import APPEARANCE, LIGHT
 from weedctl.vision.vegetation import find_vegetation
 
+MAIZE, CABBAGE = Kind((60, 150, 85), 3, 0.15, 0.05), Kind((140, 160, 115), 6, 0.9, 0.01)
+
 
 def weedy(length_m, but=(), **crop):
     field = Field(length_m)
@@ -158,11 +160,21 @@ def test_a_weed_free_crop_of_any_size_and_form_stays_dry(radius_mm, kind):
     assert drive.reasons[-1] is None
 
 
-def test_the_heart_of_a_large_flat_plant_is_not_taken_for_a_volunteer():
-    field = Field(7)
-    field.sow(Kind((60, 150, 85), 3, 0.15, 0.05), 120, end_mm=4000)
-    cabbages = field.sow(Kind((140, 160, 115), 6, 0.9, 0.01), 90, start_mm=4000)
-    assert Drive(field).shares(cabbages[1:]).max() < 0.01  # the first may as well be one
+@pytest.mark.parametrize("change_mm", [4000, 4200, 4300], ids=["early in a view", "midway", "late"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ((MAIZE, 120), (CABBAGE, 90)),
+        ((BEET, 55), (CABBAGE, 80)),
+        ((CABBAGE, 90), (MAIZE, 60)),
+        ((BEET, 55), (THISTLE, 50)),
+        ((BEET, 30), (BEET, 90)),
+    ],
+)
+def test_where_the_crop_changes_not_even_the_first_plant_is_taken_for_a_volunteer(before, after, change_mm):
+    field = Field(6)
+    crop = field.sow(*before, end_mm=change_mm) + field.sow(*after, start_mm=change_mm)
+    assert Drive(field).shares(crop).max() < 0.01
 
 
 def test_leaves_that_reach_in_from_a_row_outside_the_view_are_crop():

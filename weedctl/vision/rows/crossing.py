@@ -15,10 +15,7 @@ from weedctl.messages.perception import Row
 from weedctl.vision.kernel import fast_kernel
 from weedctl.vision.rows.lines import off_row_mm
 from weedctl.vision.rows.plants import Plants, find_plants
-from weedctl.vision.view import CELL_MM, Float32s, GroundView
-
-Float64s = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from weedctl.vision.view import CELL_MM, Flags, Float32s, Float64s, GroundView
 
 # A plant's likeness is its log odds of crop by looks, less something for being much smaller than the row's plants.
 MOST_LOOKS, SMALL_SHARE, BY_SIZE = 4.0, 0.5, 1.5

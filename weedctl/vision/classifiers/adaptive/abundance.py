@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weedctl.vision.classifiers.adaptive.leaves import Leaves
-from weedctl.vision.classifiers.adaptive.memory import ACROSS_BINS, GRADES, FieldMemory, Float64s
+from weedctl.vision.classifiers.adaptive.memory import ACROSS_BINS, GRADES, FieldMemory
 from weedctl.vision.classifiers.adaptive.model import Inputs
 from weedctl.vision.classifiers.adaptive.position import Position, Profile
 from weedctl.vision.kernel import fast_kernel
-from weedctl.vision.view import Float32s
+from weedctl.vision.view import Float32s, Float64s
 
 LEAST_COVER = 3e-4  # of the ground; less is as good as none
 LINE_BIN = 2

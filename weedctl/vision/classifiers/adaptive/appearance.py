@@ -11,10 +11,10 @@ import numpy as np
 
 from weedctl.vision.classifiers.adaptive.features import APPEARANCE, COLOUR, LIGHT, SIZE, TEXTURE
 from weedctl.vision.classifiers.adaptive.leaves import Leaves
-from weedctl.vision.classifiers.adaptive.memory import TERMS, Float64s
+from weedctl.vision.classifiers.adaptive.memory import TERMS
 from weedctl.vision.classifiers.adaptive.model import Inputs
 from weedctl.vision.kernel import fast_kernel
-from weedctl.vision.view import Float32s
+from weedctl.vision.view import Float32s, Float64s
 
 SCALES = ("segment", "cluster")
 GROUPS = {"light": len(LIGHT), "colour": len(COLOUR), "texture": len(TEXTURE) + len(SIZE), "size": 1}

@@ -10,14 +10,10 @@ from weedctl.messages.perception import Cell
 from weedctl.vision.classifiers.adaptive.judge import Judgement
 from weedctl.vision.classifiers.adaptive.leaves import Leaves
 from weedctl.vision.classifiers.adaptive.neighbours import blob_total, greatest, total
-from weedctl.vision.classifiers.adaptive.position import LONGEST_PLANT_MM, LONGEST_REACH
-from weedctl.vision.classifiers.adaptive.segments import Segments
-from weedctl.vision.kernel import fast_kernel
-from weedctl.vision.view import Float32s
+from weedctl.vision.classifiers.adaptive.position import LONGEST_REACH
+from weedctl.vision.view import Flags, Float32s
 
-Flags = NDArray[np.bool_]
-
-WEED_ODDS: dict[Sensitivity, float] = {"careful": 4.0, "normal": 2.5, "eager": 1.5}
+WEED_ODDS: dict[Sensitivity, float] = {"careful": 4.0, "normal": 2.75, "eager": 1.5}
 """The log odds of being weed at which a segment is aimed at."""
 USUAL_ROW_LEAF_MM, BY_LEAF = 130.0, 2.5
 FRINGE = 0.5  # with this share of those odds, a leaf close to one that is aimed at may be wetted with it
@@ -28,7 +24,6 @@ USUAL_COVER = 0.008  # the share of the ground between the rows that is leaf
 LARGE_WEED_MM2, LEAST_AIM_MM2, SOME_CROP_MM2 = 1200.0, 40.0, 20.0
 MAYBE_CROP_ODDS, SURE_ODDS, BELOW_SUREST = -1.0, 7.0, 2.0
 
-HEART_MM, HEART_OFF_MM, HEART_SHARE = 60.0, 30.0, 1 / 3
 LINE_MM, SCRAP_MM2, BESIDE_MM2 = 20.0, 350.0, 250.0
 BLOWN_SHARE = 0.3
 LIKE_ODDS, UNLIKE_ODDS = 0.5, -3.0
@@ -49,7 +44,6 @@ def decide(leaves: Leaves, judgement: Judgement, sensitivity: Sensitivity) -> ND
         odds = np.where(is_near, odds, np.minimum(odds, judgement.by_position))
     is_likely = (odds < -FRINGE * needed) & ~_spared(leaves, judgement)
     is_tangled = _tangled(leaves, judgement, odds, is_likely & (odds < -needed))
-    is_likely &= ~_amid_crop(leaves.measured.segments, leaves.leaf_mm2, odds, position.off_mm)
     is_weed = is_likely & (odds < -needed) & ~is_tangled
     is_likely &= ~is_tangled | (odds < -TANGLED_FRINGE * needed)
     weed_mm2 = leaves.leaf_mm2 * is_weed
@@ -71,25 +65,6 @@ def _tangled(leaves: Leaves, judgement: Judgement, odds: Float32s, is_weed: Flag
     surest = greatest(clustered, -odds * (leaf_mm2 > LEAST_AIM_MM2))
     is_sure = is_weed & (-odds >= np.minimum(surest - BELOW_SUREST, SURE_ODDS))
     return np.asarray(is_large & is_by_crop & ~is_sure)
-
-
-@fast_kernel
-def _amid_crop(segments: Segments, leaf_mm2: Float32s, odds: Float32s, off_mm: Float32s) -> Flags:
-    """The heart of a large crop plant is dense, as a volunteer is. So what its leaves surround is spared."""
-    sums, is_amid = np.zeros((len(odds), 5), np.float32), np.empty(len(odds), np.bool_)
-    for i in range(len(odds)):
-        crop_mm2, x, y = leaf_mm2[i] * np.float32(odds[i] > 0), segments.x_mm[i], segments.y_mm[i]
-        for k, term in enumerate((leaf_mm2[i], crop_mm2, crop_mm2 * x, crop_mm2 * y, crop_mm2 * y * y)):
-            sums[segments.blob[i], k] += term
-    for i in range(len(odds)):
-        blob = sums[segments.blob[i]]
-        crop_mm2 = blob[1] + 1
-        x, y = blob[2] / crop_mm2, blob[3] / crop_mm2
-        dx, dy = x - segments.x_mm[i], y - segments.y_mm[i]
-        is_plant = crop_mm2 > HEART_SHARE * blob[0] and blob[4] / crop_mm2 - y * y < LONGEST_PLANT_MM**2
-        is_on_line = abs(off_mm[i] + dx) < HEART_OFF_MM
-        is_amid[i] = is_plant and is_on_line and dx * dx + dy * dy < min(crop_mm2 / np.pi, HEART_MM**2)
-    return is_amid
 
 
 def _spared(leaves: Leaves, judgement: Judgement) -> Flags:

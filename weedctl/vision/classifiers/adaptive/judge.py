@@ -17,6 +17,7 @@ from weedctl.vision.classifiers.adaptive.leaves import Leaves
 from weedctl.vision.classifiers.adaptive.memory import FieldMemory
 from weedctl.vision.classifiers.adaptive.model import Inputs, Model, Stage, chance
 from weedctl.vision.classifiers.adaptive.neighbours import blob_total, mean_among_alike
+from weedctl.vision.classifiers.adaptive.peers import peers
 from weedctl.vision.classifiers.adaptive.position import Position
 from weedctl.vision.view import Float32s
 
@@ -27,6 +28,7 @@ BY_POSITION, BY_LOOKS = 0.7, 0.35  # in the first guess
 # Of the leaf this near the line, the share above this quantile must have these log odds of being crop.
 LINE_MM, ROW_QUANTILE = 30.0, 0.7
 ROW_ODDS: dict[Stage, float] = {"position": 2.0, "looks": 1.5, "context": 2.5}
+NEW_CROP_ODDS, WELL_PLACED_ODDS, USUAL_IN_ROW = -0.5, 1.0, -2.2
 LEAST_ON_LINE = 0.1  # samples
 
 
@@ -72,10 +74,15 @@ def judge(leaves: Leaves, row: Row, spacing_mm: float, model: Model, memory: Fie
     samples_seen, log_mm2 = np.add(memory.blobs, (of_crop.sum(), of_crop @ position.log_blob_mm2))
     inputs["blob_over_crop"] = blob_over_crop = position.log_blob_mm2 - float(log_mm2 / (samples_seen + 1e-6))
     inputs |= {**_around(leaves, position, by_looks, guess, memory), **against_crop}
+    inputs |= peers(leaves.measured.segments, samples, placed, by_looks)
     graph = link_up(leaves.neighbours, leaves.leaf_mm2, leaves.appearance[0])
     inputs |= zip(KINDS, np.log(graph.heard_mm2).reshape(count, len(KINDS)).T, strict=True)
     odds = guess + model.odds("context", inputs, count, graph)
     odds += _shortfall(odds, on_line, ROW_ODDS["context"])
+    # A volunteer stands out from a row of the known crop. So looks may spare but not condemn a leaf that is like those
+    # of the row's other plants, nor any leaf where the row ahead is not the crop that was learned.
+    is_usual = (inputs["like_row"] + by_position > USUAL_IN_ROW) & (by_position > WELL_PLACED_ODDS)
+    np.maximum(odds, by_position, out=odds, where=is_usual | (inputs["looks_ahead"] < NEW_CROP_ODDS))
     # What looks like the crop between the rows may be a headland row, so it is learned as weed, but slowly.
     typical[1] *= (2 * chance(-by_looks)).clip(LOOKALIKE_WEIGHT, 1)
     taught = np.minimum(0.75 * odds + 0.25 * by_position, by_position + MOST_OVER_POSITION)

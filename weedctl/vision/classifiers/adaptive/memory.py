@@ -4,11 +4,9 @@ import math
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from weedctl.vision.classifiers.adaptive.features import APPEARANCE
-
-Float64s = NDArray[np.float64]
+from weedctl.vision.view import Float64s
 
 MEMORY_MM = 9000.0  # of row driven, so a headland costs nothing
 BIN_MM = 10.0

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from weedctl.messages.perception import Row
 from weedctl.vision.classifiers.adaptive.leaves import Leaves
-from weedctl.vision.classifiers.adaptive.memory import ACROSS_BINS, ALONG_BINS, BIN_MM, FieldMemory, Float64s
+from weedctl.vision.classifiers.adaptive.memory import ACROSS_BINS, ALONG_BINS, BIN_MM, FieldMemory
 from weedctl.vision.classifiers.adaptive.model import Inputs
 from weedctl.vision.classifiers.adaptive.neighbours import (
     OUTLINE,
@@ -22,7 +22,7 @@ from weedctl.vision.classifiers.adaptive.neighbours import (
 from weedctl.vision.classifiers.adaptive.segments import Segments
 from weedctl.vision.kernel import fast_kernel
 from weedctl.vision.rows.lines import off_row_mm
-from weedctl.vision.view import CELL_MM, Float32s
+from weedctl.vision.view import CELL_MM, Float32s, Float64s
 
 LEAST_COVER = 1e-3  # of the ground; less is as good as none
 REACH_SHARE = 0.15  # the crop ends where its cover falls to this share of that on the line

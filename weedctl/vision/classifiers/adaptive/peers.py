@@ -1,0 +1,65 @@
+"""How like the other plants in view each segment is.
+
+The memory is slow to follow a change of crop, and has one shape for all the weeds. But a volunteer stands alone and the
+known crop goes on beyond it, while the first plant of a new crop is followed by more of its kind.
+"""
+
+import math
+
+import numpy as np
+
+from weedctl.vision.classifiers.adaptive.appearance import Samples
+from weedctl.vision.classifiers.adaptive.features import LIGHT
+from weedctl.vision.classifiers.adaptive.model import Inputs
+from weedctl.vision.classifiers.adaptive.segments import Segments
+from weedctl.vision.kernel import fast_kernel
+from weedctl.vision.view import Float32s
+
+PEERS = 16  # segments that stand for the row, and as many for the ground between the rows
+OWN_MM, OWN_BLOB_MM = 60.0, 150.0  # a peer this near may be the segment's own plant, and says nothing
+UNLIKE = 6.0  # the squared distance in spreads at which likeness is a sixteenth
+FEW_SAMPLES, USUAL_LIKENESS = 0.05, 6e-4  # what is assumed where there are no peers
+
+_NAMES = ("like_row", "like_row_ahead", "like_between", "row_ahead", "looks_ahead")
+_FIRST = 1 + len(LIGHT)
+
+
+def peers(segments: Segments, samples: Samples, in_row: Float32s, by_looks: Float32s) -> Inputs:
+    """`in_row` is each segment's chance of being crop by its position."""
+    weights = np.array([in_row, 1 - in_row]) ** 2 * samples.weights
+    return dict(zip(_NAMES, _compare(segments, samples.terms[1, _FIRST:], weights, by_looks), strict=True))
+
+
+@fast_kernel
+def _compare(segments: Segments, terms: Float32s, weights: Float32s, by_looks: Float32s) -> Float32s:
+    f32, blob, x_mm, y_mm, count = np.float32, segments.blob, segments.x_mm, segments.y_mm, len(by_looks)
+    # Likeness and weight, summed over the row, the row ahead and the ground between; and looks, over the row ahead.
+    sums, unlike = np.zeros((7, count), np.float32), np.empty(count, np.float32)
+    for kind in range(2):
+        step, running = weights[kind].sum() / PEERS + 1e-9, 0.0
+        for peer in range(count):  # drawn evenly by weight
+            before, running = running, running + weights[kind, peer] / step
+            weight = f32(step * (int(running + 0.5) - int(before + 0.5)))
+            if weight == 0:
+                continue
+            unlike[:] = UNLIKE
+            for k in range(len(terms)):
+                term = terms[k, peer]
+                for i in range(count):
+                    unlike[i] += (terms[k, i] - term) ** 2
+            x, y, its_blob, looks, into = x_mm[peer], y_mm[peer], blob[peer], by_looks[peer], 4 * kind
+            for i in range(count):
+                own_mm2 = f32(OWN_BLOB_MM**2) if blob[i] == its_blob else f32(OWN_MM**2)
+                counted = weight * f32((x_mm[i] - x) ** 2 + (y_mm[i] - y) ** 2 > own_mm2)
+                likeness, ahead = (f32(UNLIKE) / unlike[i]) ** 4, counted * f32(y > y_mm[i]) * f32(1 - kind)
+                sums[into, i] += counted * likeness
+                sums[into + 1, i] += counted
+                sums[2, i] += ahead * likeness
+                sums[3, i] += ahead
+                sums[6, i] += ahead * looks
+    for i in range(count):
+        ahead = sums[3, i]
+        for k in range(3):
+            sums[k, i] = math.log((sums[2 * k, i] + FEW_SAMPLES * USUAL_LIKENESS) / (sums[2 * k + 1, i] + FEW_SAMPLES))
+        sums[3, i], sums[4, i] = math.log(ahead + FEW_SAMPLES), sums[6, i] / (ahead + 1)
+    return sums[: len(_NAMES)]
