@@ -26,12 +26,19 @@ def same(first, second):
     return np.abs(first.astype(int) - second).max() <= 2
 
 
-@pytest.mark.parametrize("x_mm", [0, 500, -1000])
-def test_photos_lie_in_driving_order_and_repeat_sideways(tmp_path, x_mm):
+@pytest.mark.parametrize("x_mm", [0, -1000])
+def test_photos_lie_in_driving_order_and_repeat_in_every_other_row(tmp_path, x_mm):
     whole = strip(750)
     ground = ground_of(tmp_path, [whole[500:], whole[250:500], whole[:250]])
     assert (ground.centre_mm(2), ground.length_mm) == (1000, 1500)
     assert same(picture(ground, x_mm - 250, 1250, 250, 750, 2), whole)
+
+
+@pytest.mark.parametrize("x_mm", [500, -500])
+def test_the_next_row_is_another_stretch_so_that_no_weed_stands_beside_its_own_copy(tmp_path, x_mm):
+    whole = strip(1250)
+    ground = ground_of(tmp_path, np.split(whole, 5)[::-1])
+    assert same(picture(ground, x_mm - 250, 750, 250, 500, 2), whole[:500])
 
 
 def test_overlapping_photos_join_up(tmp_path):

@@ -10,7 +10,9 @@ from weedctl.messages.perception import Cell
 from weedctl.vision.classifiers.adaptive.judge import Judgement
 from weedctl.vision.classifiers.adaptive.leaves import Leaves
 from weedctl.vision.classifiers.adaptive.neighbours import blob_total, greatest, total
-from weedctl.vision.classifiers.adaptive.position import LONGEST_REACH
+from weedctl.vision.classifiers.adaptive.position import LONGEST_PLANT_MM, LONGEST_REACH
+from weedctl.vision.classifiers.adaptive.segments import Segments
+from weedctl.vision.kernel import fast_kernel
 from weedctl.vision.view import Flags, Float32s
 
 WEED_ODDS: dict[Sensitivity, float] = {"careful": 4.0, "normal": 2.75, "eager": 1.5}
@@ -24,8 +26,11 @@ USUAL_COVER = 0.008  # the share of the ground between the rows that is leaf
 LARGE_WEED_MM2, LEAST_AIM_MM2, SOME_CROP_MM2 = 1200.0, 40.0, 20.0
 MAYBE_CROP_ODDS, SURE_ODDS, BELOW_SUREST = -1.0, 7.0, 2.0
 
+HEART_MM, HEART_OFF_MM, HEART_SHARE = 60.0, 30.0, 1 / 3
 LINE_MM, SCRAP_MM2, BESIDE_MM2 = 20.0, 350.0, 250.0
-BLOWN_SHARE = 0.3
+BLOWN_SHARE, FAINT_ODDS = 0.3, -4.0
+WELL_PLACED_ODDS, KNOWN_AHEAD_ODDS = 2.5, 0.2
+PLAINLY_UNLIKE_ODDS, PLAINLY_AHEAD_ODDS = -10.0, 6.0
 LIKE_ODDS, UNLIKE_ODDS = 0.5, -3.0
 # Logs of a blob's area over the crop's usual: from the first it may be a volunteer, from the second hide a seedling.
 OUTSIZE, HIDES = 0.5, 2.0
@@ -42,8 +47,13 @@ def decide(leaves: Leaves, judgement: Judgement, sensitivity: Sensitivity) -> ND
     if judgement.appearance.weeds_mimic_crop:  # then looking like the crop is no reason to be spared
         is_near = np.abs(position.off_mm) < LONGEST_REACH * position.reach_mm
         odds = np.where(is_near, odds, np.minimum(odds, judgement.by_position))
+    # The fitting has hardly a plant so unlike a row of the known crop, so the last network is no guide to one.
+    blob_looks = blob_total(leaves.measured.segments.blob, leaves.leaf_mm2 * judgement.by_looks) / leaves.blob_mm2
+    is_plain = (blob_looks < PLAINLY_UNLIKE_ODDS) & (judgement.looks_ahead > PLAINLY_AHEAD_ODDS)
+    odds = np.where(is_plain, np.minimum(odds, judgement.by_position + judgement.by_looks), odds)
     is_likely = (odds < -FRINGE * needed) & ~_spared(leaves, judgement)
     is_tangled = _tangled(leaves, judgement, odds, is_likely & (odds < -needed))
+    is_likely &= ~_amid_crop(leaves.measured.segments, leaves.leaf_mm2, odds, position.off_mm)
     is_weed = is_likely & (odds < -needed) & ~is_tangled
     is_likely &= ~is_tangled | (odds < -TANGLED_FRINGE * needed)
     weed_mm2 = leaves.leaf_mm2 * is_weed
@@ -67,6 +77,25 @@ def _tangled(leaves: Leaves, judgement: Judgement, odds: Float32s, is_weed: Flag
     return np.asarray(is_large & is_by_crop & ~is_sure)
 
 
+@fast_kernel
+def _amid_crop(segments: Segments, leaf_mm2: Float32s, odds: Float32s, off_mm: Float32s) -> Flags:
+    """The heart of a large crop plant is dense, as a volunteer is. So what its leaves surround is spared."""
+    sums, is_amid = np.zeros((len(odds), 5), np.float32), np.empty(len(odds), np.bool_)
+    for i in range(len(odds)):
+        crop_mm2, x, y = leaf_mm2[i] * np.float32(odds[i] > 0), segments.x_mm[i], segments.y_mm[i]
+        for k, term in enumerate((leaf_mm2[i], crop_mm2, crop_mm2 * x, crop_mm2 * y, crop_mm2 * y * y)):
+            sums[segments.blob[i], k] += term
+    for i in range(len(odds)):
+        blob = sums[segments.blob[i]]
+        crop_mm2 = blob[1] + 1
+        x, y = blob[2] / crop_mm2, blob[3] / crop_mm2
+        dx, dy = x - segments.x_mm[i], y - segments.y_mm[i]
+        is_plant = crop_mm2 > HEART_SHARE * blob[0] and blob[4] / crop_mm2 - y * y < LONGEST_PLANT_MM**2
+        is_on_line = abs(off_mm[i] + dx) < HEART_OFF_MM
+        is_amid[i] = is_plant and is_on_line and dx * dx + dy * dy < min(crop_mm2 / np.pi, HEART_MM**2)
+    return is_amid
+
+
 def _spared(leaves: Leaves, judgement: Judgement) -> Flags:
     """Crop that is too rare for a fitted model to be trusted with, and that looks like weed when it does occur."""
     position, by_looks, outsize = judgement.position, judgement.by_looks, judgement.blob_over_crop
@@ -77,8 +106,10 @@ def _spared(leaves: Leaves, judgement: Judgement) -> Flags:
     beside_mm2 = total(leaves.neighbours.apart, leaves.leaf_mm2 * (judgement.odds > 0))
     leaf_tip = is_scrap & (beside_mm2 > BESIDE_MM2 * max(position.weed_cover / USUAL_COVER, 1))
     hidden_under_weed = (away_mm < LINE_MM) & (outsize > HIDES)
-    without_colour = in_row & (leaves.blown_share > BLOWN_SHARE)
+    without_colour = in_row & ((leaves.blown_share > BLOWN_SHARE) | (leaves.leaf_odds < FAINT_ODDS))
     not_yet_known = in_row & judgement.is_learning
+    # A volunteer is told from the first plant of a new crop only by the known crop that goes on beyond it.
+    not_yet_known |= (judgement.by_position > WELL_PLACED_ODDS) & (judgement.looks_ahead < KNOWN_AHEAD_ODDS)
     # The last network is free to overrule the two before it. On a crop unlike any in the fitting it may do so wrongly.
     like_the_crop = (np.minimum(by_looks, judgement.by_position) > LIKE_ODDS) & (outsize < OUTSIZE)
     reaches_in = position.reaches_in & (by_looks > UNLIKE_ODDS)

@@ -28,7 +28,8 @@ BY_POSITION, BY_LOOKS = 0.7, 0.35  # in the first guess
 # Of the leaf this near the line, the share above this quantile must have these log odds of being crop.
 LINE_MM, ROW_QUANTILE = 30.0, 0.7
 ROW_ODDS: dict[Stage, float] = {"position": 2.0, "looks": 1.5, "context": 2.5}
-NEW_CROP_ODDS, WELL_PLACED_ODDS, USUAL_IN_ROW = -0.5, 1.0, -2.2
+NEW_CROP_ODDS, PLACED_ODDS, LIKE_ROW_ODDS = -0.5, 1.0, -2.2
+LARGER_CROP = 0.4  # the log of a blob's area over the usual
 LEAST_ON_LINE = 0.1  # samples
 
 
@@ -39,6 +40,7 @@ class Judgement(NamedTuple):
     by_looks: Float32s
     by_position: Float32s
     blob_over_crop: Float32s  # the log of its blob's area, over what is usual for the crop
+    looks_ahead: Float32s  # `by_looks` of the row's other plants beyond it, or 0 with none in view
     is_wrong: bool  # the row's own plants look like what was learned as weed
     position: Position
     appearance: Appearance
@@ -74,22 +76,25 @@ def judge(leaves: Leaves, row: Row, spacing_mm: float, model: Model, memory: Fie
     samples_seen, log_mm2 = np.add(memory.blobs, (of_crop.sum(), of_crop @ position.log_blob_mm2))
     inputs["blob_over_crop"] = blob_over_crop = position.log_blob_mm2 - float(log_mm2 / (samples_seen + 1e-6))
     inputs |= {**_around(leaves, position, by_looks, guess, memory), **against_crop}
-    inputs |= peers(leaves.measured.segments, samples, placed, by_looks)
+    of_peers, larger_ahead = peers(leaves.measured.segments, samples, placed, by_looks, blob_over_crop)
+    inputs |= of_peers
     graph = link_up(leaves.neighbours, leaves.leaf_mm2, leaves.appearance[0])
     inputs |= zip(KINDS, np.log(graph.heard_mm2).reshape(count, len(KINDS)).T, strict=True)
     odds = guess + model.odds("context", inputs, count, graph)
     odds += _shortfall(odds, on_line, ROW_ODDS["context"])
-    # A volunteer stands out from a row of the known crop. So looks may spare but not condemn a leaf that is like those
-    # of the row's other plants, nor any leaf where the row ahead is not the crop that was learned.
-    is_usual = (inputs["like_row"] + by_position > USUAL_IN_ROW) & (by_position > WELL_PLACED_ODDS)
-    np.maximum(odds, by_position, out=odds, where=is_usual | (inputs["looks_ahead"] < NEW_CROP_ODDS))
+    # Where the crop has changed, looks may spare a leaf but not condemn it. Either the row ahead does not look like
+    # what was learned, or its plants are larger than that and the leaf is like theirs.
+    ahead = of_peers["looks_ahead"]
+    is_like = (of_peers["like_row"] + by_position > LIKE_ROW_ODDS) & (by_position > PLACED_ODDS)
+    is_new = (ahead < NEW_CROP_ODDS) | (is_like & (larger_ahead > LARGER_CROP))
+    np.maximum(odds, by_position, out=odds, where=is_new)
     # What looks like the crop between the rows may be a headland row, so it is learned as weed, but slowly.
     typical[1] *= (2 * chance(-by_looks)).clip(LOOKALIKE_WEIGHT, 1)
     taught = np.minimum(0.75 * odds + 0.25 * by_position, by_position + MOST_OVER_POSITION)
     memory.moments += samples.moments(crop_chance := chance(taught), typical * position.is_fresh)
     of_crop = samples.weights * crop_chance**2 * position.is_fresh
     memory.blobs += of_crop.sum(), of_crop @ position.log_blob_mm2
-    return Judgement(odds, by_looks, by_position, blob_over_crop, is_wrong, position, appearance)
+    return Judgement(odds, by_looks, by_position, blob_over_crop, ahead, is_wrong, position, appearance)
 
 
 def _in_view(samples: Samples, placed: Float32s, memory: FieldMemory) -> Float32s:
