@@ -117,13 +117,13 @@ def dry_run(folder, *overrides):
 def test_tapping_the_crop_in_a_wrongly_learned_row_stops_its_shots_within_a_metre_and_through_a_restart(tmp_path):
     rig, photos = dry_run(tmp_path, "record.pictures=full")
     with closing(rig):
-        rig.drive_to(12)
+        rig.drive_to(16)
         assert rig.drops()[0] > 5
         tapped_m = rig.host.loop.status().odo_mm / 1000
         rig.call("/api/crop", {"photo": photos[0]})
         rig.drive_to(tapped_m + 0.3)
         rig.drops()
-        rig.drive_to(18)
+        rig.drive_to(24)
         on_crop, on_weeds = rig.drops()
         assert (on_crop, on_weeds > 10) == (0, True)
         assert Reason.TAUGHT in {stretch.untreated for stretch in rig.all(Stretch)}

@@ -9,8 +9,8 @@ from weedctl.messages.reasons import Reason
 
 
 def test_13_a_point_row_is_kept_dry_and_the_weeds_are_not():
-    drive = Drive(SCENARIOS["point-rows"], length_m=21).run()
-    plants = drive.simulation.world.ground.plants(0, 21_000)
+    drive = Drive(SCENARIOS["point-rows"], length_m=33).run()
+    plants = drive.simulation.world.ground.plants(0, 33_000)
     assert sum(plant.is_crop and 90 < abs(plant.x_mm) < 240 for plant in plants) >= 6
     assert drive.figures["crop_hit_pct"] == 0
     assert drive.figures["weeds_hit_pct"] > 60
