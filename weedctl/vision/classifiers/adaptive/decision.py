@@ -29,7 +29,6 @@ MAYBE_CROP_ODDS, SURE_ODDS, BELOW_SUREST = -1.0, 7.0, 2.0
 HEART_MM, HEART_OFF_MM, HEART_SHARE = 60.0, 30.0, 1 / 3
 LINE_MM, SCRAP_MM2, BESIDE_MM2 = 20.0, 350.0, 250.0
 BLOWN_SHARE, FAINT_ODDS = 0.3, -4.0
-WELL_PLACED_ODDS, KNOWN_AHEAD_ODDS = 2.5, 0.2
 PLAINLY_UNLIKE_ODDS, PLAINLY_AHEAD_ODDS = -10.0, 6.0
 LIKE_ODDS, UNLIKE_ODDS = 0.5, -3.0
 # Logs of a blob's area over the crop's usual: from the first it may be a volunteer, from the second hide a seedling.
@@ -108,8 +107,6 @@ def _spared(leaves: Leaves, judgement: Judgement) -> Flags:
     hidden_under_weed = (away_mm < LINE_MM) & (outsize > HIDES)
     without_colour = in_row & ((leaves.blown_share > BLOWN_SHARE) | (leaves.leaf_odds < FAINT_ODDS))
     not_yet_known = in_row & judgement.is_learning
-    # A volunteer is told from the first plant of a new crop only by the known crop that goes on beyond it.
-    not_yet_known |= (judgement.by_position > WELL_PLACED_ODDS) & (judgement.looks_ahead < KNOWN_AHEAD_ODDS)
     # The last network is free to overrule the two before it. On a crop unlike any in the fitting it may do so wrongly.
     like_the_crop = (np.minimum(by_looks, judgement.by_position) > LIKE_ODDS) & (outsize < OUTSIZE)
     reaches_in = position.reaches_in & (by_looks > UNLIKE_ODDS)

@@ -29,7 +29,7 @@ BY_POSITION, BY_LOOKS = 0.7, 0.35  # in the first guess
 LINE_MM, ROW_QUANTILE = 30.0, 0.7
 ROW_ODDS: dict[Stage, float] = {"position": 2.0, "looks": 1.5, "context": 2.5}
 NEW_CROP_ODDS, PLACED_ODDS, LIKE_ROW_ODDS = -0.5, 1.0, -2.2
-LARGER_CROP = 0.4  # the log of a blob's area over the usual
+LARGER_CROP = 0.7  # the log of a blob's area over the usual
 LEAST_ON_LINE = 0.1  # samples
 
 
