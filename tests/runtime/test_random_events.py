@@ -32,7 +32,7 @@ def random_drive(chance):
 
 
 class RandomRun:
-    """`steps` holds, for each 10 ms, the time and what the operator and the faults then allowed."""
+    """`steps` holds, for each 10 ms and each request, the time and what the operator and the faults then allowed."""
 
     def __init__(self, seed):
         self.chance = chance = random.Random(seed)
@@ -46,12 +46,15 @@ class RandomRun:
         while bench.host.host_ns < SECONDS * 1e9:
             self._inject()
             bench.run(0.001)
-            faults, host_ns = bench.rig.faults.active, bench.host.host_ns
-            if "host-kill" in faults:
-                self._armed = self._dry_run = False
-            is_linked = not faults.keys() & CUTS
-            may_spray = self._armed and not self._dry_run and is_linked
-            self.steps.append((host_ns, may_spray, is_linked and host_ns < self._routine_until_ns))
+            self._note(bench.host.host_ns)
+
+    def _note(self, host_ns):
+        faults = self.bench.rig.faults.active
+        if "host-kill" in faults:
+            self._armed = self._dry_run = False
+        is_linked = not faults.keys() & CUTS
+        may_spray = self._armed and not self._dry_run and is_linked
+        self.steps.append((host_ns, may_spray, is_linked and host_ns < self._routine_until_ns))
 
     def _inject(self):
         rig, host_ns = self.bench.rig, self.bench.host.host_ns
@@ -90,6 +93,7 @@ class RandomRun:
                 case StartService(host_ns=asked_ns) if asked_ns == host_ns:
                     self._alive_until_ns = host_ns + chance.choice([0, 1000]) * MS
                     self._routine_until_ns = max(self._routine_until_ns, self._alive_until_ns + 1050 * MS)
+            self._note(host_ns)  # what the next request takes back was allowed for an instant
         return requests
 
     def allowed(self, host_ns):
