@@ -12,6 +12,7 @@ from weedctl.vision.classifiers.adaptive.features import APPEARANCE, LIGHT
 from weedctl.vision.vegetation import find_vegetation
 
 MAIZE, CABBAGE = Kind((60, 150, 85), 3, 0.15, 0.05), Kind((140, 160, 115), 6, 0.9, 0.01)
+LETTUCE = Kind((80, 190, 130), 8, 0.9, 0.03)
 
 
 def weedy(length_m, but=(), **crop):
@@ -175,9 +176,27 @@ def test_where_the_crop_changes_not_even_the_first_plant_is_taken_for_a_voluntee
     field = Field(6)
     old, new = field.sow(*before, end_mm=change_mm), field.sow(*after, start_mm=change_mm)
     drive = Drive(field)
-    assert drive.shares([*old, new[0]]).max() < 0.01
-    # A later one that is far larger than the rest is as a volunteer would be, and its heart may be marked.
-    assert drive.shares(new).mean() < 0.03
+    assert drive.shares([*old, *new]).max() < 0.01
+
+
+@pytest.mark.parametrize("is_weedy", [False, True])
+@pytest.mark.parametrize("apart_mm", [400, 600])
+@pytest.mark.parametrize(("before", "after"), [((BEET, 45), (CABBAGE, 100)), ((MAIZE, 100), (LETTUCE, 90))])
+def test_nor_is_the_first_of_plants_that_stand_too_far_apart_to_vouch_for_each_other(before, after, apart_mm, is_weedy):
+    field = Field(6)
+    field.sow(*before, end_mm=4000)
+    new = [field.plant(after[0], 0, y_mm, after[1]) for y_mm in range(4200, 5900, apart_mm)]
+    if is_weedy:
+        field.scatter(beyond_mm=170)
+    assert Drive(field).shares(new).max() < 0.01
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", [CABBAGE, LETTUCE])
+def test_an_uneven_stand_of_solid_plants_stays_dry(kind, seed):
+    field = Field(7, seed=seed)
+    crop = [field.plant(kind, 0, y_mm, 65 * min(field.random.lognormal(0, 0.3), 2)) for y_mm in range(100, 6900, 300)]
+    assert Drive(field).shares(crop).max() < 0.01
 
 
 def test_a_crop_plant_too_grey_to_count_as_leaf_is_not_taken_for_a_small_weed():

@@ -28,9 +28,9 @@ MAYBE_CROP_ODDS, SURE_ODDS, BELOW_SUREST = -1.0, 7.0, 2.0
 
 HEART_MM, HEART_OFF_MM, HEART_SHARE = 60.0, 30.0, 1 / 3
 LINE_MM, SCRAP_MM2, BESIDE_MM2 = 20.0, 350.0, 250.0
-BLOWN_SHARE, FAINT_ODDS = 0.3, -4.0
+BLOWN_SHARE, FAINT_ODDS, GREY_SHARE = 0.3, -4.0, 0.5
 PLAINLY_UNLIKE_ODDS, PLAINLY_AHEAD_ODDS = -10.0, 6.0
-LIKE_ODDS, UNLIKE_ODDS = 0.5, -3.0
+LIKE_ODDS, PLAINLY_LIKE_ODDS, UNLIKE_ODDS = 0.5, 2.0, -3.0
 # Logs of a blob's area over the crop's usual: from the first it may be a volunteer, from the second hide a seedling.
 OUTSIZE, HIDES = 0.5, 2.0
 NARROWEST_DRY_MM = 75.0  # on each side of the line
@@ -98,17 +98,22 @@ def _amid_crop(segments: Segments, leaf_mm2: Float32s, odds: Float32s, off_mm: F
 def _spared(leaves: Leaves, judgement: Judgement) -> Flags:
     """Crop that is too rare for a fitted model to be trusted with, and that looks like weed when it does occur."""
     position, by_looks, outsize = judgement.position, judgement.by_looks, judgement.blob_over_crop
-    away_mm = np.abs(position.off_mm)
+    segments, away_mm = leaves.measured.segments, np.abs(position.off_mm)
+    on_line = np.abs(position.blob_off_mm) < LINE_MM
     in_row = away_mm < max(position.reach_mm, NARROWEST_DRY_MM)
     is_scrap = leaves.blob_mm2 < SCRAP_MM2
-    late_seedling = is_scrap & (np.abs(position.blob_off_mm) < LINE_MM)
+    late_seedling = is_scrap & on_line
     beside_mm2 = total(leaves.neighbours.apart, leaves.leaf_mm2 * (judgement.odds > 0))
     leaf_tip = is_scrap & (beside_mm2 > BESIDE_MM2 * max(position.weed_cover / USUAL_COVER, 1))
     hidden_under_weed = (away_mm < LINE_MM) & (outsize > HIDES)
     without_colour = in_row & ((leaves.blown_share > BLOWN_SHARE) | (leaves.leaf_odds < FAINT_ODDS))
+    # A waxy plant may hardly count as leaf, and would then pass for a small weed.
+    whole_mm2 = blob_total(segments.blob, segments.area_mm2)
+    too_grey = on_line & (whole_mm2 > LARGE_WEED_MM2) & (leaves.blob_mm2 < GREY_SHARE * whole_mm2)
     not_yet_known = in_row & judgement.is_learning
     # The last network is free to overrule the two before it. On a crop unlike any in the fitting it may do so wrongly.
-    like_the_crop = (np.minimum(by_looks, judgement.by_position) > LIKE_ODDS) & (outsize < OUTSIZE)
+    agreed = np.minimum(by_looks, judgement.by_position)
+    like_the_crop = ((agreed > LIKE_ODDS) & (outsize < OUTSIZE)) | (agreed > PLAINLY_LIKE_ODDS)
     reaches_in = position.reaches_in & (by_looks > UNLIKE_ODDS)
     on_the_plant = late_seedling | leaf_tip | hidden_under_weed
-    return np.asarray(on_the_plant | without_colour | not_yet_known | like_the_crop | reaches_in)
+    return np.asarray(on_the_plant | without_colour | too_grey | not_yet_known | like_the_crop | reaches_in)

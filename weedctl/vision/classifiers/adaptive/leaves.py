@@ -21,6 +21,7 @@ class Measured(NamedTuple):
     features: Float32s
     left_mm: float
     right_mm: float
+    front_mm: float  # y where the picture ends
     seen_mm: float  # the length of ground in view
     fresh_mm: float
 
@@ -39,7 +40,9 @@ class Leaves(NamedTuple):
 def measure(view: GroundView, vegetation: Vegetation) -> Measured:
     segments = find_segments(view, vegetation)
     seen_mm = np.count_nonzero(view.seen) / view.seen.shape[1] * CELL_MM
-    return Measured(segments, describe(view, vegetation, segments), view.left_mm, view.right_mm, seen_mm, view.fresh_mm)
+    front_mm = view.front_mm - CELL_MM * int(view.seen[:, view.seen.shape[1] // 2].argmax())
+    features = describe(view, vegetation, segments)
+    return Measured(segments, features, view.left_mm, view.right_mm, front_mm, seen_mm, view.fresh_mm)
 
 
 def find_leaves(measured: Measured, model: Model) -> Leaves:

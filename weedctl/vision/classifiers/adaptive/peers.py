@@ -23,23 +23,17 @@ _NAMES = ("like_row", "like_row_ahead", "like_between", "row_ahead", "looks_ahea
 _FIRST = 1 + len(LIGHT)
 
 
-def peers(
-    segments: Segments, samples: Samples, in_row: Float32s, by_looks: Float32s, larger: Float32s
-) -> tuple[dict[str, Float32s], Float32s]:
-    """The inputs for the network, and the mean of `larger` over the row ahead.
-
-    `in_row` is each segment's chance of being crop by its position, and `larger` the log of its blob over the usual.
-    """
+def peers(segments: Segments, samples: Samples, in_row: Float32s, by_looks: Float32s) -> dict[str, Float32s]:
+    """The inputs for the network. `in_row` is each segment's chance of being crop by its position."""
     weights = np.array([in_row, 1 - in_row]) ** 2 * samples.weights
-    *inputs, larger_ahead = _compare(segments, samples.terms[1, _FIRST:], weights, by_looks, larger)
-    return dict(zip(_NAMES, inputs, strict=True)), larger_ahead
+    return dict(zip(_NAMES, _compare(segments, samples.terms[1, _FIRST:], weights, by_looks), strict=True))
 
 
 @fast_kernel
-def _compare(segments: Segments, terms: Float32s, weights: Float32s, by_looks: Float32s, larger: Float32s) -> Float32s:
+def _compare(segments: Segments, terms: Float32s, weights: Float32s, by_looks: Float32s) -> Float32s:
     f32, blob, x_mm, y_mm, count = np.float32, segments.blob, segments.x_mm, segments.y_mm, len(by_looks)
-    # Likeness and weight, summed over the row, the row ahead and the ground between; then looks and size ahead.
-    sums, unlike = np.zeros((8, count), np.float32), np.empty(count, np.float32)
+    # Likeness and weight, summed over the row, the row ahead and the ground between; then looks ahead.
+    sums, unlike = np.zeros((7, count), np.float32), np.empty(count, np.float32)
     for kind in range(2):
         step, running = weights[kind].sum() / PEERS + 1e-9, 0.0
         for peer in range(count):  # drawn evenly by weight
@@ -52,8 +46,7 @@ def _compare(segments: Segments, terms: Float32s, weights: Float32s, by_looks: F
                 term = terms[k, peer]
                 for i in range(count):
                     unlike[i] += (terms[k, i] - term) ** 2
-            x, y, its_blob, into = x_mm[peer], y_mm[peer], blob[peer], 4 * kind
-            looks, size = by_looks[peer], larger[peer]
+            x, y, its_blob, looks, into = x_mm[peer], y_mm[peer], blob[peer], by_looks[peer], 4 * kind
             for i in range(count):
                 own_mm2 = f32(OWN_BLOB_MM**2) if blob[i] == its_blob else f32(OWN_MM**2)
                 counted = weight * f32((x_mm[i] - x) ** 2 + (y_mm[i] - y) ** 2 > own_mm2)
@@ -63,11 +56,10 @@ def _compare(segments: Segments, terms: Float32s, weights: Float32s, by_looks: F
                 sums[2, i] += ahead * likeness
                 sums[3, i] += ahead
                 sums[6, i] += ahead * looks
-                sums[7, i] += ahead * size
     for i in range(count):
         ahead = sums[3, i]
         for k in range(3):
             sums[k, i] = math.log((sums[2 * k, i] + FEW_SAMPLES * USUAL_LIKENESS) / (sums[2 * k + 1, i] + FEW_SAMPLES))
         sums[3, i] = math.log(ahead + FEW_SAMPLES)
-        sums[4, i], sums[5, i] = sums[6, i] / (ahead + 1), sums[7, i] / (ahead + 1)
-    return sums[: len(_NAMES) + 1]
+        sums[4, i] = sums[6, i] / (ahead + 1)
+    return sums[: len(_NAMES)]
