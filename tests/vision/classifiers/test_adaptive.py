@@ -191,6 +191,15 @@ def test_nor_is_the_first_of_plants_that_stand_too_far_apart_to_vouch_for_each_o
     assert Drive(field).shares(new).max() < 0.01
 
 
+@pytest.mark.parametrize(("before", "after"), [((BEET, 55), (CABBAGE, 80)), ((MAIZE, 90), (LETTUCE, 80))])
+def test_a_row_whose_crop_changes_is_spared_though_the_old_crop_goes_on_in_the_rows_beside_it(before, after):
+    field = Field(7, width_mm=1250)
+    for x_mm, end_mm in ((-500, None), (0, 3600), (500, None)):
+        field.sow(*before, x_mm=x_mm, end_mm=end_mm)
+    new = [field.plant(after[0], 0, y_mm, after[1]) for y_mm in range(3700, 6900, 300)]
+    assert Drive(field).shares(new).max() < 0.01
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", [CABBAGE, LETTUCE])
 def test_an_uneven_stand_of_solid_plants_stays_dry(kind, seed):

@@ -13,13 +13,13 @@ from weedctl.messages.perception import Row
 from weedctl.vision.classifiers.adaptive.abundance import abundance
 from weedctl.vision.classifiers.adaptive.appearance import Appearance, Samples, resembles_weeds
 from weedctl.vision.classifiers.adaptive.graph import KINDS, link_up
-from weedctl.vision.classifiers.adaptive.leaves import Leaves, Measured
+from weedctl.vision.classifiers.adaptive.leaves import Leaves
 from weedctl.vision.classifiers.adaptive.memory import FieldMemory
 from weedctl.vision.classifiers.adaptive.model import Inputs, Model, Stage, chance
-from weedctl.vision.classifiers.adaptive.neighbours import OUTLINE, blob_least, blob_total, mean_among_alike
-from weedctl.vision.classifiers.adaptive.peers import OWN_MM, peers
-from weedctl.vision.classifiers.adaptive.position import CUT_MM, Position
-from weedctl.vision.view import Flags, Float32s
+from weedctl.vision.classifiers.adaptive.neighbours import blob_total, mean_among_alike
+from weedctl.vision.classifiers.adaptive.peers import is_followed, peers
+from weedctl.vision.classifiers.adaptive.position import Position
+from weedctl.vision.view import Float32s
 
 LEAST_CROP_SAMPLES = 2.0
 LOOKALIKE_WEIGHT, MOST_OVER_POSITION = 0.4, 2.5
@@ -88,10 +88,12 @@ def judge(leaves: Leaves, row: Row, spacing_mm: float, model: Model, memory: Fie
     np.maximum(odds, by_position, out=odds, where=ahead < NEW_CROP_ODDS)
     # Unless the known crop goes on beyond it, a plant in the row may be the first of a new crop. It is then a weed
     # only if it is like the weeds that have been learned.
-    is_large_on_line = (blob_over_crop > FAR_LARGER) & (np.abs(position.blob_off_mm) < LINE_MM)
-    is_last = _beyond_known_crop(leaves.measured, by_position, np.asarray(inputs["blob_looks"]), blob_over_crop)
+    is_known_crop = (inputs["blob_looks"] > SAME_CROP_ODDS) & (by_position > 0)
+    is_known_crop &= (blob_over_crop > FAR_SMALLER) & (blob_over_crop < LARGER)
+    goes_on = is_followed(leaves.measured.segments, position.off_mm, is_known_crop, float(leaves.measured.front_mm))
     is_known_weed = (typical[1] >= TYPICAL_WEED) & (appearance.weed_samples > LEAST_WEED_SAMPLES)
-    may_be_new = ((by_position > PLACED_ODDS) | is_large_on_line) & is_last & ~is_known_weed
+    is_large_on_line = (blob_over_crop > FAR_LARGER) & (np.abs(position.blob_off_mm) < LINE_MM)
+    may_be_new = ((by_position > PLACED_ODDS) | is_large_on_line) & ~goes_on & ~is_known_weed
     np.maximum(odds, np.maximum(by_position, 0), out=odds, where=may_be_new)
     # What looks like the crop between the rows may be a headland row, so it is learned as weed, but slowly.
     typical[1] *= (2 * chance(-by_looks)).clip(LOOKALIKE_WEIGHT, 1)
@@ -113,18 +115,6 @@ def _in_view(samples: Samples, placed: Float32s, memory: FieldMemory) -> Float32
     if known.crop_samples > LEAST_CROP_SAMPLES:
         shares[0] = known.ordinary(samples, samples.weights * placed**2)
     return samples.moments(placed, shares)
-
-
-def _beyond_known_crop(measured: Measured, by_position: Float32s, blob_looks: Float32s, over_crop: Float32s) -> Flags:
-    """The segments that no plant of the learned crop stands ahead of.
-
-    A plant that the end of the picture cuts does not count, since a piece of a large plant looks like a small one.
-    """
-    segments = measured.segments
-    to_front_mm = measured.front_mm - segments.y_mm - OUTLINE * np.sqrt(segments.moments_mm2[:, 1])
-    is_known = (blob_looks > SAME_CROP_ODDS) & (by_position > 0) & (over_crop > FAR_SMALLER) & (over_crop < LARGER)
-    is_known &= blob_least(segments.blob, to_front_mm) > CUT_MM
-    return np.asarray(segments.y_mm > segments.y_mm.max(where=is_known, initial=-np.inf) - OWN_MM)
 
 
 def _around(leaves: Leaves, position: Position, by_looks: Float32s, guess: Float32s, memory: FieldMemory) -> Inputs:

@@ -10,9 +10,11 @@ import numpy as np
 
 from weedctl.vision.classifiers.adaptive.appearance import Samples
 from weedctl.vision.classifiers.adaptive.features import LIGHT
+from weedctl.vision.classifiers.adaptive.neighbours import OUTLINE
+from weedctl.vision.classifiers.adaptive.position import CUT_MM, ON_LINE_MM
 from weedctl.vision.classifiers.adaptive.segments import Segments
 from weedctl.vision.kernel import fast_kernel
-from weedctl.vision.view import Float32s
+from weedctl.vision.view import Flags, Float32s
 
 PEERS = 16  # segments that stand for the row, and as many for the ground between the rows
 OWN_MM, OWN_BLOB_MM = 60.0, 150.0  # a peer this near may be the segment's own plant, and says nothing
@@ -27,6 +29,24 @@ def peers(segments: Segments, samples: Samples, in_row: Float32s, by_looks: Floa
     """The inputs for the network. `in_row` is each segment's chance of being crop by its position."""
     weights = np.array([in_row, 1 - in_row]) ** 2 * samples.weights
     return dict(zip(_NAMES, _compare(segments, samples.terms[1, _FIRST:], weights, by_looks), strict=True))
+
+
+@fast_kernel
+def is_followed(segments: Segments, off_mm: Float32s, is_crop: Flags, front_mm: float) -> Flags:
+    """Whether one of the segments that `is_crop` stands ahead of each, in its own row.
+
+    A plant that the end of the picture cuts does not count, since a piece of a large plant looks like a small one.
+    """
+    blob, x_mm, y_mm, count = segments.blob, segments.x_mm, segments.y_mm, len(off_mm)
+    is_cut, followed = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    for i in range(count):
+        is_cut[blob[i]] |= y_mm[i] + OUTLINE * math.sqrt(segments.moments_mm2[i, 1]) > front_mm - CUT_MM
+    for peer in range(count):
+        if is_crop[peer] and not is_cut[blob[peer]]:
+            line_mm, behind_mm = x_mm[peer] - off_mm[peer], y_mm[peer] - np.float32(OWN_MM)
+            for i in range(count):
+                followed[i] |= (y_mm[i] < behind_mm) & (abs(x_mm[i] - off_mm[i] - line_mm) < np.float32(ON_LINE_MM))
+    return followed
 
 
 @fast_kernel
