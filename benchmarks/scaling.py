@@ -15,7 +15,7 @@ CASES = {
     "calibrated lens": (["crop_camera.distortion=-0.08", "crop_camera.twist_deg=1.6"], LIGHT),
     "5 MP": ([f"crop_camera.{setting}" for setting in FIVE_MP], LIGHT),
     "8 times the weeds": ([], HEAVY),
-    "those with 64 nozzles": (["nozzles.count=64", "nozzles.pitch_mm=10"], HEAVY),
+    "those with 64 nozzles": (["nozzles.count=64", "nozzles.pitch_mm=10", "nozzles.flow_l_min=0.04"], HEAVY),
     "30 times the weeds": ([], replace(LIGHT, weeds=tuple(s._replace(per_m2=30 * s.per_m2) for s in LIGHT.weeds))),
     "solid grass": ([], replace(LIGHT, patches=(FieldZone(-math.inf, math.inf, "grass"),))),
 }
